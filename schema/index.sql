@@ -82,11 +82,14 @@ CREATE TABLE runs (
     successor INTEGER,
     sealed_members BLOB NOT NULL DEFAULT x'',
     facets TEXT NOT NULL DEFAULT '',
-    summary TEXT
+    summary TEXT,
+    -- The last import or withdrawal that changed its summary. A seal before that is out of date.
+    restated INTEGER
 ) STRICT;
 CREATE INDEX runs_by_start ON runs (start, end, status) WHERE status IS NOT NULL;
 CREATE INDEX runs_by_change ON runs (changed);
 CREATE INDEX runs_by_seal ON runs (seal) WHERE seal IS NOT NULL;
+CREATE INDEX runs_restated ON runs (number) WHERE restated > seal;
 CREATE INDEX runs_unsealed ON runs (touched) WHERE unsealed;
 
 -- The effects of a run that other runs' findings may rest on, as JSON.
@@ -112,32 +115,74 @@ CREATE TABLE claims (
     -- A hash of the run's id, which orders equal times whichever run came first.
     tiebreak INTEGER NOT NULL,
     run INTEGER NOT NULL,
-    -- How far in time to look for others.
-    reach INTEGER NOT NULL,
+    -- How far in time to look for other runs. Null if the claim is for rows alone.
+    reach INTEGER,
+    -- Rows find it whatever their time.
+    is_timeless INTEGER NOT NULL,
+    -- Of the effect, to decide between the runs that a row could go to.
+    family TEXT NOT NULL,
+    id_shape TEXT NOT NULL,
+    is_committed INTEGER NOT NULL,
     PRIMARY KEY (key, time, tiebreak)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX claims_of_run ON claims (run);
 
--- The states of one entry share `entry`, and go to the same run. No run explains it while null.
+-- The states of one entry share `entry`, and go to the same run. A row that does not count has none.
 CREATE TABLE ledger_rows (
     position INTEGER PRIMARY KEY,
     entry INTEGER NOT NULL,
     correlation_id TEXT,
-    run INTEGER
+    run INTEGER,
+    -- It is about something that its run touched, and is of none of its effects.
+    is_stray INTEGER NOT NULL,
+    -- Some run has, or had, its correlation id or one of its keys. The others need no second look.
+    is_sought INTEGER NOT NULL,
+    -- Its import, if that is of format 1 and so lists no rows.
+    import INTEGER
 ) STRICT;
 CREATE INDEX ledger_rows_of_entry ON ledger_rows (entry);
-CREATE INDEX ledger_rows_of_id ON ledger_rows (correlation_id);
-CREATE INDEX ledger_rows_of_run ON ledger_rows (run);
+CREATE INDEX ledger_rows_of_id ON ledger_rows (correlation_id) WHERE correlation_id IS NOT NULL;
+CREATE INDEX ledger_rows_of_run ON ledger_rows (run) WHERE run IS NOT NULL;
+CREATE INDEX ledger_rows_of_import ON ledger_rows (import) WHERE import IS NOT NULL;
+CREATE INDEX ledger_rows_sought ON ledger_rows (position) WHERE is_sought;
 
+-- The hashes of the claims that each row looks for, with the row's time, or 0.
 CREATE TABLE ledger_keys (
-    position INTEGER NOT NULL,
-    rank INTEGER NOT NULL,
     key INTEGER NOT NULL,
-    -- The time that a claim must be near, or 0.
-    near INTEGER NOT NULL,
-    PRIMARY KEY (position, rank)
+    time INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    PRIMARY KEY (key, time, position)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX ledger_keys_by_key ON ledger_keys (key);
+
+-- Each import, by the position of its closing. `source` is that of its bookmark.
+CREATE TABLE ledger_imports (position INTEGER PRIMARY KEY, source BLOB, withdrawal INTEGER) STRICT;
+CREATE INDEX ledger_imports_of_source ON ledger_imports (source) WHERE source IS NOT NULL;
+
+-- The rows that count, because an import that was not withdrawn lists them. No two ranges touch.
+CREATE TABLE counted (first INTEGER PRIMARY KEY, last INTEGER NOT NULL) STRICT;
+CREATE VIEW counted_rows AS SELECT * FROM ledger_rows
+WHERE position <= (SELECT last FROM counted WHERE first <= position ORDER BY first DESC LIMIT 1);
+
+-- The families of kinds that each ledger has, and how late it books them.
+CREATE TABLE holdings (
+    number INTEGER PRIMARY KEY,
+    ledger TEXT NOT NULL,
+    vendor TEXT NOT NULL,
+    family TEXT NOT NULL,
+    lag INTEGER NOT NULL,
+    UNIQUE (ledger, vendor, family, lag)
+) STRICT;
+
+-- The periods for which a holding is complete, each with the latest import that says so, and when
+-- that was chained. No two overlap.
+CREATE TABLE coverage (
+    holding INTEGER NOT NULL,
+    end INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    declared INTEGER NOT NULL,
+    PRIMARY KEY (holding, end)
+) STRICT, WITHOUT ROWID;
 
 -- Each run whose seal has ever named a ledger row, and so may summarise it.
 CREATE TABLE sealed_rows (
@@ -145,9 +190,6 @@ CREATE TABLE sealed_rows (
     run INTEGER NOT NULL,
     PRIMARY KEY (position, run)
 ) STRICT, WITHOUT ROWID;
-
--- Ledger imports that declare a period complete.
-CREATE TABLE coverage (position INTEGER PRIMARY KEY) STRICT;
 
 -- Logs with neither a trace nor a correlation id.
 CREATE TABLE loose_logs (position INTEGER PRIMARY KEY) STRICT;

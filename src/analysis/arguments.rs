@@ -156,6 +156,11 @@ impl<'v> Arguments<'v> {
         })
     }
 
+    /// All that they name by an id, but for requests and means of payment.
+    pub fn all_ids(&self) -> impl Iterator<Item = String> {
+        self.ids().map(|(_, id)| id)
+    }
+
     pub fn currency(&self) -> Option<String> {
         let codes = self.with(Sense::Currencies).filter_map(|(_, value)| value.as_str());
         codes.filter_map(crate::text::non_empty).map(|code| code.trim().to_uppercase()).next()

@@ -23,6 +23,7 @@ mod findings;
 mod general;
 mod group;
 mod layers;
+pub mod ledgers;
 mod lexicon;
 mod members;
 mod observe;
@@ -37,7 +38,8 @@ mod tree;
 mod wording;
 
 pub use arguments::Arguments;
-pub use claim::Claim;
+pub use claim::{Claim, Claimed, RowKey};
+pub use classify::api::minor_digits_of;
 pub use findings::{Context, Neighbour, Rule, built_in_rules};
 pub use group::{
     Grouped, GroupingKey, Link, MOST_HOPS, Producer, RunPart, TraceGroup, awaited_links,

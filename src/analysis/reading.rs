@@ -10,19 +10,19 @@ use super::dialect::{self, Field};
 use super::dialogue::DialogueReader;
 use super::events::Events;
 use super::findings::{self, Case, Context};
+use super::ledgers::Ledgers;
 use super::lexicon::Lexicon;
 use super::observe::Call;
 use super::{
-    Claim, Members, actions, bounded_id, calls, conversation, facts, resolve, simulation, steps,
+    Claimed, Members, actions, bounded_id, calls, conversation, facts, resolve, simulation, steps,
     tree,
 };
-use crate::chain::format::{self, Coverage};
-use crate::chain::{Kind, Record};
+use crate::chain::{Kind, Position, Record, format};
 use crate::config::Config;
-use crate::model::facts::{Carried, CarriedPart, Confirmation, Facts};
+use crate::model::facts::{Carried, CarriedPart, Confirmation, Facts, Tracked};
 use crate::model::{
-    Action, Approval, Effect, Facets, Finding, Net, Note, PassedOver, Run, Severity, Status,
-    Summary, Timestamps,
+    Action, Approval, Effect, Evidence, Facets, Finding, Net, Note, PassedOver, Run, Severity,
+    Status, Summary, Timestamps,
 };
 use crate::text::{Time, json, non_empty};
 
@@ -44,8 +44,7 @@ pub struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    /// `coverage` has the periods for which ledgers were declared complete.
-    pub fn new(members: &'a Members, coverage: &[Coverage], config: &'a Config) -> Self {
+    pub fn new(members: &'a Members, ledgers: &Ledgers, config: &'a Config) -> Self {
         let lexicon = Lexicon::new(&config.lexicon);
         let tree = tree::Tree::new(members);
         let log_steps = steps::log_ids(&tree);
@@ -56,7 +55,7 @@ impl<'a> Reading<'a> {
         let classifier =
             Classifier { config, lexicon: &lexicon, definitions: Definitions::new(&tree) };
         let records =
-            resolve::Records { tree: &tree, actions: &actions, events: &events, members, coverage };
+            resolve::Records { tree: &tree, actions: &actions, events: &events, members, ledgers };
         let resolve::Resolved { effects, blind_spots, bases, natures, passed_over } =
             resolve::resolve(&records, &classifier);
         let mut authority = events.authority;
@@ -108,8 +107,34 @@ impl<'a> Reading<'a> {
         self.facts.effects.tracked.iter().map(|tracked| tracked.effect.clone()).collect()
     }
 
-    pub fn claims(&self) -> BTreeSet<(Claim, Time)> {
-        Claim::all(&self.facts)
+    pub fn claims(&self) -> Vec<Claimed> {
+        Claimed::all(&self.facts)
+    }
+
+    /// The effects for which it matters whether a ledger is complete: those that only the trace
+    /// has, and those that only a ledger has.
+    pub fn unpaired_effects(&self) -> impl Iterator<Item = &Effect> {
+        let effects = &self.facts.effects;
+        let is_unpaired = |it: &&Tracked| {
+            it.awaits_a_row() || effects.origin(it).effect.evidence == Evidence::Ledger
+        };
+        effects.tracked.iter().filter(is_unpaired).map(|tracked| &tracked.effect)
+    }
+
+    /// For each ledger row that is of one of its effects, by position, what the trace said of that.
+    pub fn paired_rows(&self) -> impl Iterator<Item = (Position, Option<&Effect>)> {
+        let effects = &self.facts.effects;
+        effects.tracked.iter().flat_map(|tracked| {
+            let seen = tracked.sightings.iter().map(|&at| &effects.sightings[at]);
+            let rows = seen.filter(|it| it.effect.evidence == Evidence::Ledger);
+            rows.filter_map(|row| Some((row.seen.record?, tracked.traced.as_ref())))
+        })
+    }
+
+    /// The positions of its ledger rows that are of none of its effects.
+    pub fn stray_rows(&self) -> BTreeSet<Position> {
+        let rows = self.facts.effects.strays.iter().flat_map(|stray| &stray.rows);
+        rows.filter_map(|row| row.seen.record).collect()
     }
 
     /// One part of what it hands on to its session's later runs. `None` if it has nothing of it.

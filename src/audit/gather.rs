@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::analysis::{self, Claim, Members, Reading};
-use crate::chain::format::{Audit, LedgerRow};
+use super::history::checked;
+use crate::analysis::ledgers::Ledgers;
+use crate::analysis::{self, Members, Reading, RowKey};
+use crate::chain::format::admin::Action;
+use crate::chain::format::{Audit, LedgerImport, LedgerRow};
 use crate::chain::{Kind, Position, Problem, Problems, Record, Seal};
 use crate::config::Config;
 use crate::index::{Diverged, Located, RunNumber, View, grouping_key_of};
@@ -122,6 +125,9 @@ impl Gatherer<'_> {
             let position = record.position;
             if let Some(row) = record.message::<LedgerRow>(Kind::LedgerRow) {
                 members.remove(&position);
+                if !self.view.counts(position)? && was_withdrawn(&record, self.chain)? {
+                    continue;
+                }
                 let owner = self.view.run_of_row(position)?.flatten();
                 rows.push((position, row, owner.is_some_and(|owner| owner != located.id)));
             } else if record.body().is_some() {
@@ -181,14 +187,11 @@ impl Gatherer<'_> {
     /// The positions of the ledger rows that are the run's: its own evidence explains their entry,
     /// and unless they name it, no other run has taken them.
     fn explained(&self, run: &Members, rows: &[(Position, LedgerRow, bool)]) -> Vec<Position> {
-        let claims: BTreeSet<Claim> = Reading::new(run, &[], self.config)
-            .claims()
-            .into_iter()
-            .map(|(claim, _)| claim)
-            .collect();
+        let claims = Reading::new(run, &Ledgers::default(), self.config).claims();
+        let claims = BTreeSet::from_iter(claims.into_iter().map(|claimed| claimed.claim));
         let is_ours = |(_, row, is_taken): &&(Position, LedgerRow, bool)| {
             analysis::bounded_id(&row.correlation_id) == run.id
-                || (!is_taken && Claim::of_row(row).iter().any(|claim| claims.contains(claim)))
+                || (!is_taken && RowKey::all(row).iter().any(|key| claims.contains(&key.claim)))
         };
         // The states of one entry stay together.
         let entry = |(position, row, _): &(Position, LedgerRow, bool)| {
@@ -205,4 +208,21 @@ impl Gatherer<'_> {
             .map(|(position, ..)| *position)
             .collect()
     }
+}
+
+/// Whether the chain bears out the index's word that a row no longer counts.
+fn was_withdrawn(row: &Record, chain: &Snapshot) -> Result<bool> {
+    for (_, withdrawal) in checked(chain, Action::Withdrawal)? {
+        let import = Position(withdrawal.import);
+        let closing = chain
+            .record(import)?
+            .message::<LedgerImport>(Kind::LedgerImport)
+            .and_then(|it| it.closing);
+        if import == row.source()
+            || closing.is_some_and(|it| it.rows().any(|rows| rows.contains(&row.position)))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

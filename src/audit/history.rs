@@ -25,6 +25,9 @@ pub struct Event {
     pub runs: Vec<String>,
     /// The hold that was released.
     pub hold: Option<Position>,
+    /// The ledger import that was withdrawn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub import: Option<Position>,
     #[serde(skip)]
     read: Vec<Position>,
 }
@@ -54,6 +57,7 @@ impl AuditLog {
                 time: record.time(),
                 action: action.as_str_name().trim_start_matches("ACTION_").to_lowercase(),
                 hold: (action == Action::Release).then_some(Position(admin.hold)),
+                import: (action == Action::Withdrawal).then_some(Position(admin.import)),
                 who: admin.who,
                 why: admin.why,
                 count: admin.count,

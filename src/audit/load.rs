@@ -4,10 +4,11 @@ use anyhow::{Result, bail};
 
 use super::gather::{Gathered, Gatherer};
 use super::{AuditLog, Mistake, id_of};
+use crate::analysis::ledgers::Ledgers;
 use crate::analysis::{Context, Members, Neighbour, Reading};
 use crate::chain::format::Source;
 use crate::chain::{Kind, Position, Problem, Problems, Record};
-use crate::index::{EarlierRun, Turn};
+use crate::index::{EarlierRun, Reconciled, Turn};
 use crate::model::Run;
 use crate::model::facts::Carried;
 use crate::text::non_empty;
@@ -22,6 +23,7 @@ pub struct Loaded {
     pub problems: Problems,
     /// The ledger imports and the other runs that its findings rest on.
     pub coverage: Vec<Record>,
+    pub ledgers: Ledgers,
     pub neighbours: Vec<Neighbour>,
     pub earlier: Carried,
 }
@@ -92,7 +94,7 @@ impl Gatherer<'_> {
     pub fn load(&self, id: &str, scope: Scope) -> Result<Option<Loaded>> {
         let mut problems = Problems::default();
         let gathered = self.gather(id, scope.sealed_before, &mut problems)?;
-        let (mut coverage, mut context) = Default::default();
+        let ((mut coverage, mut ledgers), mut context) = Default::default();
         let mut run = match &gathered.erasure {
             Some(record) if gathered.members.records.is_empty() => {
                 let run = Run::erased(id, Some(record));
@@ -104,7 +106,8 @@ impl Gatherer<'_> {
             None if gathered.members.records.is_empty() && problems.is_empty() => return Ok(None),
             erasure => {
                 let run;
-                (run, coverage, context) = self.explain(&gathered, scope, &mut problems)?;
+                (run, (coverage, ledgers), context) =
+                    self.explain(&gathered, scope, &mut problems)?;
                 Run { erasure: Run::erased(id, erasure.as_ref()).erasure, ..run }
             }
         };
@@ -118,6 +121,7 @@ impl Gatherer<'_> {
             erasure,
             problems,
             coverage,
+            ledgers,
             neighbours: context.neighbours,
             earlier: context.earlier,
         }))
@@ -128,14 +132,15 @@ impl Gatherer<'_> {
         gathered: &Gathered,
         scope: Scope,
         problems: &mut Problems,
-    ) -> Result<(Run, Vec<Record>, Context)> {
+    ) -> Result<(Run, (Vec<Record>, Ledgers), Context)> {
         let view = self.view;
         let members = &gathered.members;
-        let (declarations, coverage) = view.coverage(self.chain, problems)?;
+        let Reconciled { reading, ledgers, declarations } =
+            view.reconciled(members, (self.chain, self.config), problems)?;
         if !declarations.is_empty() {
             problems.extend(self.chain.check(&declarations)?);
         }
-        let reading = Reading::new(members, &coverage, self.config);
+
         let mut neighbours = Vec::new();
         for other in view.neighbours_of(
             gathered.number.unwrap_or_default(),
@@ -149,16 +154,24 @@ impl Gatherer<'_> {
             let Some(first) = theirs.records.first().filter(|_| their_problems.is_empty()) else {
                 continue;
             };
+            let effects = view
+                .reconciled(&theirs, (self.chain, self.config), &mut their_problems)?
+                .reading
+                .effects();
             let is_unnamed = scope.may_name.is_some_and(|may_name| !may_name(&theirs.id));
             neighbours.push(Neighbour {
                 alias: is_unnamed.then(|| format!("#{}", first.position)),
-                effects: Reading::new(&theirs, &coverage, self.config).effects(),
+                effects,
                 run: theirs.id,
             });
         }
         let earlier = self.earlier(&reading, &members.id, scope)?;
         let context = Context { sealed: gathered.sealed || scope.as_ended, neighbours, earlier };
-        Ok((Run { sealed: gathered.sealed, ..reading.run(&context) }, declarations, context))
+        Ok((
+            Run { sealed: gathered.sealed, ..reading.run(&context) },
+            (declarations, ledgers),
+            context,
+        ))
     }
 
     /// What the earlier runs of its session hand on. That comes from the index, which `verify`

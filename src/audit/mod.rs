@@ -13,6 +13,7 @@ mod gather;
 mod history;
 mod holds;
 mod import;
+pub mod ledgers;
 mod listing;
 mod load;
 mod note;
@@ -40,7 +41,7 @@ pub use erase::{Erased, Order, Plan, Remnant, Selection};
 pub use error::{Mistake, is_mistake, is_tampering, is_transient};
 pub use history::Event;
 pub use holds::{Hold, Reach};
-pub use import::{Import, LedgerImported};
+pub use import::Import;
 pub use listing::{Download, Downloaded, Downloads, Listed, Runs, Source, listed};
 pub use load::{Loaded, Scope};
 pub use people::{Match, Mentions};
@@ -83,6 +84,16 @@ impl AuditLog {
         let mut log = Self::open_as_indexed(location, config)?;
         log.refresh()?;
         Ok(log)
+    }
+
+    /// `None` if there is no store yet.
+    pub fn open_if_there(location: &Location, config: &Config) -> Result<Option<Self>> {
+        match Self::open(location, config) {
+            Err(error) if matches!(error.downcast_ref(), Some(store::Error::NoStore(_))) => {
+                Ok(None)
+            }
+            log => log.map(Some),
+        }
     }
 
     /// Does not wait for the index, for callers that go on to [`Self::keep_up`].

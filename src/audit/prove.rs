@@ -42,7 +42,8 @@ impl<'c> Prover<'c> {
     pub fn changes(&self) -> Result<u64> {
         let administration = self.chain.count(Kind::Admin)? + self.chain.count(Kind::Key)?;
         let others = self.head()?.checkpoint.size.saturating_sub(administration);
-        Ok(others + self.chain.last_erasure()?.map_or(0, u64::from))
+        let latest = [self.chain.last_erasure()?, self.chain.last_withdrawal()?];
+        Ok(others + latest.into_iter().flatten().map(u64::from).sum::<u64>())
     }
 
     /// The proof that a record is among the first `size`.

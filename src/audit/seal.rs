@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::AuditLog;
 use super::gather::{Gathered, Gatherer};
-use crate::analysis::{Context, Reading};
+use crate::analysis::Context;
 use crate::chain::format::Audit;
 use crate::chain::{Position, Problems};
-use crate::index::{RunNumber, RunRow, View};
+use crate::index::{Reconciled, RunNumber, RunRow, View};
 use crate::text::Time;
 
 /// Runs sealed by one commit.
@@ -24,7 +24,11 @@ impl AuditLog {
             let waiting = view.settled_to()?;
             let behind = if waiting < chain.end()? { chain.readable(waiting)? } else { None };
             let unindexed = behind.map(|record| record.time());
-            Ok((waiting, quiet.borrow_mut().due(view, &config.sealing, unindexed)?))
+            Ok((
+                waiting,
+                [quiet.borrow_mut().due(view, &config.sealing, unindexed)?, view.restated()?]
+                    .concat(),
+            ))
         })?;
         self.quiet = quiet.into_inner();
         self.just_sealed.retain(|_, end| *end > waiting);
@@ -52,7 +56,7 @@ impl AuditLog {
         self.refresh()?;
         let due = self.read(|view, _, _| {
             let mut due = Vec::new();
-            for run in view.unsealed(ANY_TIME, ANY_TIME)? {
+            for run in [view.unsealed(ANY_TIME, ANY_TIME)?, view.restated()?].concat() {
                 due.extend(
                     (view.positions(run)?.members.is_empty() || wanted(view, run)?).then_some(run),
                 );
@@ -123,12 +127,16 @@ impl Gatherer<'_> {
     fn next_revision(&self, id: &str, row: RunRow) -> Result<Option<Audit>> {
         let problems = &mut Problems::default();
         let Gathered { members, seal, sealed, .. } = self.gather(id, None, problems)?;
-        let (declarations, coverage) = self.view.coverage(self.chain, problems)?;
-        problems.extend(self.chain.check(&declarations)?);
-        if sealed || !problems.is_empty() {
+        if sealed && !row.is_restated {
             return Ok(None);
         }
-        let run = Reading::new(&members, &coverage, self.config).outline(&Context::default());
+        let Reconciled { reading, declarations, .. } =
+            self.view.reconciled(&members, (self.chain, self.config), problems)?;
+        problems.extend(self.chain.check(&declarations)?);
+        if !problems.is_empty() {
+            return Ok(None);
+        }
+        let run = reading.outline(&Context::default());
         let successor = row.successor.filter(|_| members.records.is_empty()).unwrap_or_default();
         Ok(Some(Audit { successor, ..run.next_seal(&seal, &members) }))
     }

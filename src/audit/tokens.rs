@@ -33,7 +33,7 @@ impl Role {
             Self::Ingest => "Sends spans and logs",
             Self::Review => "Reads masked runs and /metrics, and adds notes",
             Self::Audit => "Also reads them unmasked, and exports",
-            Self::Admin => "All of these, and manages tokens",
+            Self::Admin => "All of these, imports ledgers, and manages tokens",
         }
     }
 

@@ -3,6 +3,7 @@
 //! `docs/format.md` specifies every hashed and signed byte.
 
 mod checkpoint;
+mod closing;
 pub mod hash;
 mod keys;
 pub mod merkle;

@@ -13,10 +13,11 @@ pub fn run(context: &mut Context) -> Result<ExitCode> {
         events.iter().try_for_each(|event| context.out.json(event))?;
     } else {
         let row = |event: Event| {
-            let about = match (event.hold, &event.runs[..]) {
-                (Some(hold), _) => format!("hold {hold}"),
-                (_, [run]) => run.clone(),
-                (_, runs) => Some(event.count.max(runs.len() as u64))
+            let about = match (event.hold, event.import, &event.runs[..]) {
+                (Some(hold), ..) => format!("hold {hold}"),
+                (_, Some(import), _) => format!("import {import}"),
+                (.., [run]) => run.clone(),
+                (.., runs) => Some(event.count.max(runs.len() as u64))
                     .filter(|&count| count > 0)
                     .map(|count| count.to_string())
                     .unwrap_or_default(),

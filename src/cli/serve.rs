@@ -66,7 +66,9 @@ impl Serve {
         let tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| {
             tls::server(&certificate, &key, self.tls_client_ca.as_deref())
         });
+        let config = context.config()?;
         let options = Options {
+            ledgers: config.ledger.clone(),
             tls: tls.transpose()?,
             rules: context.rules(self.rules.as_deref())?,
             strangers: if self.allow_unauthenticated {
@@ -80,7 +82,7 @@ impl Serve {
         // A limit on file size must fail the write, as a full disk does, and not end the process.
         let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ])?;
         let location = context.location()?;
-        let server = Server::start(&location, &context.config()?, &addresses, options)?;
+        let server = Server::start(&location, &config, &addresses, options)?;
         if is_exposed {
             tracing::warn!("without --tls-cert, tokens and spans cross the network in the clear");
         }

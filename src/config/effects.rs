@@ -33,6 +33,8 @@ pub struct NamedEffect {
     pub key: Option<Pointer>,
     /// The id of the entry that was made.
     pub id: Option<Pointer>,
+    /// The name of the ledger that it belongs to, as `ledger import --ledger` gives it.
+    pub ledger: Option<String>,
     /// It hands the matter to a person, so approvals, limits and cancellations do not apply.
     #[serde(default)]
     pub handover: bool,
@@ -47,7 +49,8 @@ impl NamedEffect {
     }
 
     pub(super) fn contradicts_itself(&self) -> bool {
-        !self.effect && (self.kind.is_some() || self.has_paths() || self.handover)
+        !self.effect
+            && (self.kind.is_some() || self.ledger.is_some() || self.has_paths() || self.handover)
     }
 }
 

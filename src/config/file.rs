@@ -1,5 +1,6 @@
 //! Reads `runproof.toml`, and other small files that people save by hand.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -39,6 +40,20 @@ impl Config {
             |named: &&NamedEffect| named.kind.as_ref().is_some_and(|kind| kind.trim().is_empty());
         if let Some(named) = config.effects.iter().find(has_no_kind) {
             bail!("{}: [[effects]] for `{}` has an empty `kind`", path.display(), named.action);
+        }
+        for source in &mut config.ledger {
+            let name = source.name.clone();
+            source
+                .prepare(path)
+                .with_context(|| format!("{}: [[ledger]] `{name}`", path.display()))?;
+        }
+        let mut names = BTreeSet::new();
+        if let Some(second) = config.ledger.iter().find(|source| !names.insert(&source.name)) {
+            bail!(
+                "{}: two [[ledger]] sources have the name `{}`, and each would lack the other's rows",
+                path.display(),
+                second.name
+            );
         }
         // The settings must mean the same from whichever folder `serve` is started.
         config.checkpoints.file = config.checkpoints.file.map(|file| path.with_file_name(file));

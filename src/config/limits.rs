@@ -23,8 +23,19 @@ pub const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// One message or JSON value in an imported file. The file itself may have any size.
 pub const FILE_VALUE_BYTES: usize = 256 * MIB;
-/// A ledger file, which is read whole because it is imported whole or not at all.
-pub const LEDGER_FILE_BYTES: usize = 512 * MIB;
+/// A ledger file, which passes through temporary files and not through memory.
+pub const LEDGER_FILE_BYTES: u64 = 4 * 1024 * MIB as u64;
+/// The rows of one import.
+pub const LEDGER_ROWS: u64 = 10_000_000;
+/// One row, record or entry of a ledger file.
+pub const LEDGER_ROW_BYTES: usize = 16 * MIB;
+/// The columns of a ledger file, and the kinds in it.
+pub const LEDGER_COLUMNS: usize = 1_024;
+pub const LEDGER_KINDS: usize = 1_000;
+/// What of a workbook must be in memory: the texts of an xlsx file, or the whole of an older one.
+pub const WORKBOOK_BYTES: u64 = 256 * MIB as u64;
+/// How long the query or the command of a `[[ledger]]` source may take.
+pub const LEDGER_SOURCE_TIME: Duration = Duration::from_secs(600);
 /// A file of keys, checkpoints or settings.
 pub const TEXT_FILE_BYTES: usize = 64 * MIB;
 /// One line of a bundle, after decompression.

@@ -1,7 +1,9 @@
 //! Settings from `runproof.toml`, and the limits that are not settings.
 
+mod age;
 mod effects;
 mod file;
+mod ledger;
 pub mod limits;
 mod pointer;
 
@@ -12,8 +14,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use age::Age;
 pub use effects::{Api, ApiOperation, NamedEffect, Words};
 pub use file::{DEFAULT_NAME, TomlSource, read_text, read_toml, with_suggestion};
+pub use ledger::{Database, DateOrder, DecimalMark, LedgerSource, Origin, RowSettings};
 pub use pointer::Pointer;
 
 /// runproof's settings. Every one is optional.
@@ -30,6 +34,8 @@ pub struct Config {
     pub lexicon: Words,
     /// APIs that are added to the built-in ones.
     pub api: Vec<Api>,
+    /// Ledgers that `serve` and `ledger sync` read.
+    pub ledger: Vec<LedgerSource>,
     pub mask: Mask,
     pub ingest: Ingest,
     pub retention: Retention,
@@ -202,25 +208,5 @@ pub struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         Self { window: Age(Duration::from_secs(30 * 86_400)) }
-    }
-}
-
-/// A duration such as `500ms`, `10s`, `2h` or `90d`.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(try_from = "String", into = "String")]
-#[schemars(with = "String")]
-pub struct Age(pub Duration);
-
-impl From<Age> for String {
-    fn from(age: Age) -> Self {
-        format!("{:#}", jiff::SignedDuration::try_from(age.0).unwrap_or(jiff::SignedDuration::MAX))
-    }
-}
-
-impl TryFrom<String> for Age {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        crate::text::parse_age(&text).map(Self)
     }
 }

@@ -5,8 +5,9 @@ use include_dir::{Dir, File, include_dir};
 
 use crate::audit::AuditLog;
 use crate::audit::Location;
+use crate::audit::ledgers::Request;
 use crate::config::Config;
-use crate::ingest::{Signal, ledger};
+use crate::ingest::Signal;
 use crate::server::{Address, Addresses, Client, Server};
 
 /// Runs whose service records its ledger entries, and two with stock instrumentation alone.
@@ -39,12 +40,12 @@ pub fn fill(location: &Location, config: &Config, token: Option<String>) -> Resu
     let mut log = AuditLog::open(location, config)?;
     // The other cases get no ledger, to show what is inferred without one.
     for file in files(&CASES[..1], "ledger.csv") {
-        let options = ledger::Options {
-            ledger: "payments".to_owned(),
+        let request = Request {
+            ledger: Some("payments".to_owned()),
             file: "ledger.csv".to_owned(),
-            ..ledger::Options::default()
+            ..Request::default()
         };
-        log.import_ledger(ledger::read(file.contents(), &options)?)?;
+        log.import_ledger(request.read(&mut file.contents(), config)?)?;
     }
     // Nothing more will come for the run whose agent crashed. Others in the store are not ours.
     log.seal_where(|view, run| {

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 
 use super::tables::{RunNumber, Tables};
-use crate::analysis::{Claim, Reading};
+use crate::analysis::{Claim, Claimed, Reading};
 use crate::config::Config;
 use crate::text::Time;
 
@@ -17,26 +17,63 @@ const NEIGHBOURS: i64 = 8;
 /// And with this many runs in all.
 const MOST_NEIGHBOURS: usize = 64;
 
-/// One row of the `claims` table: a claim's hash, its time, and how far in time it reaches.
+/// One row of the `claims` table, whose columns the schema explains.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ClaimRow {
     pub key: i64,
     pub time: i64,
     pub tiebreak: i64,
-    pub reach: i64,
+    pub reach: Option<i64>,
+    pub is_timeless: bool,
+    pub family: String,
+    pub id_shape: String,
+    pub is_committed: bool,
 }
 
 impl ClaimRow {
+    /// What [`Self::read`] reads.
+    pub const COLUMNS: &str =
+        "key, time, tiebreak, reach, is_timeless, family, id_shape, is_committed";
+
+    /// In order, and no two with one key and time.
     pub fn all(reading: &Reading, id: &str, config: &Config) -> Vec<Self> {
         let window = Time(0).plus(config.findings.duplicate_window.0).to_sql();
         let trial = reading.trial().map_or(0, |trial| short_hash(&[trial]));
-        let row = |(claim, time): (Claim, Time)| Self {
-            key: claim_key(&claim) ^ trial,
+        let tiebreak = short_hash(&[id]);
+        let row = |Claimed { claim, time, family, id_shape, is_committed }| Self {
+            // What a ledger declares holds for trials too.
+            key: claim_key(&claim)
+                ^ if matches!(claim, Claim::Period | Claim::Lacking(_)) { 0 } else { trial },
             time: time.to_sql(),
-            tiebreak: short_hash(&[id]),
+            tiebreak,
             // An entry may be reversed at any later time.
-            reach: if matches!(claim, Claim::Entry(..)) { i64::MAX } else { window },
+            reach: (claim.finds_neighbours()).then_some(if matches!(claim, Claim::Entry(..)) {
+                i64::MAX
+            } else {
+                window
+            }),
+            is_timeless: claim.is_timeless(),
+            family,
+            id_shape,
+            is_committed,
         };
-        reading.claims().into_iter().map(row).collect()
+        let mut rows = Vec::from_iter(reading.claims().into_iter().map(row));
+        rows.sort_unstable();
+        rows.dedup_by_key(|row| (row.key, row.time));
+        rows
+    }
+
+    pub fn read(row: &rusqlite::Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            key: row.get(0)?,
+            time: row.get(1)?,
+            tiebreak: row.get(2)?,
+            reach: row.get(3)?,
+            is_timeless: row.get(4)?,
+            family: row.get(5)?,
+            id_shape: row.get(6)?,
+            is_committed: row.get(7)?,
+        })
     }
 }
 
@@ -64,10 +101,11 @@ impl Tables<'_> {
         });
         let mut found = BTreeSet::new();
         for claim in claims {
+            let Some(reach) = claim.reach else { continue };
             for sql in &*NEAREST {
                 found.extend(self.column::<RunNumber>(
                     sql,
-                    [claim.key, claim.time, claim.tiebreak, run, claim.reach],
+                    [claim.key, claim.time, claim.tiebreak, run, reach],
                 )?);
             }
         }
@@ -90,6 +128,11 @@ pub(super) fn claim_key(claim: &Claim) -> i64 {
         Claim::Entry(id, subject) => short_hash(&["entry", id, subject]),
         Claim::Likeness(likeness) => short_hash(&["likeness", likeness]),
         Claim::Effect(fingerprint) => short_hash(&["effect", fingerprint]),
+        Claim::Id(id) => short_hash(&["id", id]),
+        Claim::Money(subject, amount) => short_hash(&["money", subject, amount]),
+        Claim::Subject(subject) => short_hash(&["subject", subject]),
+        Claim::Lacking(amount) => short_hash(&["lacking", amount]),
+        Claim::Period => 0,
     }
 }
 

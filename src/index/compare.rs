@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::content::Texts;
 use super::files::Files;
+use super::imports::closed_by;
 use super::pass::Pass;
 use super::positions::keyed_part;
 use super::schedule::Pace;
@@ -18,7 +19,7 @@ use super::trace_groups::trace_group_name;
 use super::view::View;
 use super::{Index, text};
 use crate::analysis::{self, Grouped, GroupingKey, RunPart, TraceGroup};
-use crate::chain::format::LedgerImport;
+
 use crate::chain::{Kind, Position, Problem, Problems, Record};
 use crate::config::{Config, Correlation};
 use crate::store::{Snapshot, Store};
@@ -28,7 +29,7 @@ pub enum Contribution {
     Member(GroupingKey),
     Source(Option<Box<str>>),
     LedgerRow,
-    Coverage,
+    LedgerImport,
     Nothing,
 }
 
@@ -38,13 +39,7 @@ impl Contribution {
             _ if record.body().is_none() => Self::Nothing,
             Kind::Source => Self::Source(GroupingKey::source_id(record, settings)),
             Kind::LedgerRow => Self::LedgerRow,
-            Kind::LedgerImport
-                if record
-                    .message::<LedgerImport>(Kind::LedgerImport)
-                    .is_some_and(|import| import.coverage.is_some()) =>
-            {
-                Self::Coverage
-            }
+            Kind::LedgerImport if closed_by(record).is_some() => Self::LedgerImport,
             _ => GroupingKey::of(record, settings).map_or(Self::Nothing, Self::Member),
         }
     }
@@ -57,7 +52,7 @@ pub struct Regrouping {
     trace_groups: FxHashMap<TraceGroup, Vec<GroupingKey>>,
     loose_logs: Vec<Position>,
     ledger_rows: Vec<Position>,
-    coverage: Vec<Position>,
+    ledger_imports: Vec<Position>,
 }
 
 impl Regrouping {
@@ -75,7 +70,7 @@ impl Regrouping {
             }
             Contribution::Source(id) => self.source_ids.extend(id.map(|id| (record.position, id))),
             Contribution::LedgerRow => self.ledger_rows.push(record.position),
-            Contribution::Coverage => self.coverage.push(record.position),
+            Contribution::LedgerImport => self.ledger_imports.push(record.position),
             Contribution::Nothing => {}
         }
     }
@@ -164,6 +159,7 @@ impl Frozen {
         let compare = |frozen: FrozenFiles| {
             advance_privately(&frozen.files, chain, &frozen.config)?;
             frozen.compare_grouping(regrouping, problems)?;
+            frozen.compare_imports(chain, problems)?;
             if frozen.depth == Depth::Everything {
                 frozen.compare_tables(chain, problems)?;
                 frozen.compare_text(chain, problems)?;
@@ -214,7 +210,7 @@ impl FrozenFiles {
         for (table, expected) in [
             ("loose_logs", &regrouping.loose_logs),
             ("ledger_rows", &regrouping.ledger_rows),
-            ("coverage", &regrouping.coverage),
+            ("ledger_imports", &regrouping.ledger_imports),
         ] {
             let found: Vec<Position> =
                 tables.column(&format!("SELECT position FROM {table} ORDER BY position"), [])?;
@@ -224,6 +220,21 @@ impl FrozenFiles {
                     "it does not list the records that the chain has",
                 ));
             }
+        }
+        Ok(())
+    }
+
+    /// Works out again, in this private copy, which rows count and which periods are complete.
+    fn compare_imports(&self, chain: &Snapshot, problems: &mut Problems) -> Result<()> {
+        const LISTING: &str = "SELECT json_array(position, withdrawal) FROM ledger_imports
+            UNION ALL SELECT json_array('counted', first, last) FROM counted
+            UNION ALL SELECT json_array(ledger, vendor, family, lag, start, end, position, declared)
+            FROM holdings LEFT JOIN coverage ON holding = number ORDER BY 1";
+        let tables = Tables(&self.files.db);
+        let found: Vec<String> = tables.column(LISTING, [])?;
+        tables.count_imports_again(chain, chain.end()?)?;
+        if found != tables.column::<String>(LISTING, [])? {
+            problems.add(wrong("ledger imports", "the rows that count, or the periods that are complete, are not those that the chain gives"));
         }
         Ok(())
     }
@@ -241,9 +252,9 @@ impl FrozenFiles {
             ("link of trace group", "SELECT (SELECT name FROM trace_groups WHERE rowid = trace_group), trace, span FROM links ORDER BY 1, 2, 3"),
             ("facts of run", "SELECT (SELECT id FROM runs WHERE number = run), effects FROM facts ORDER BY 1"),
             ("turn of run", "SELECT (SELECT id FROM runs WHERE number = run), session, part, start, tiebreak, carried FROM turns ORDER BY 1, 2, 3"),
-            ("claim of run", "SELECT (SELECT id FROM runs WHERE number = run), key, time, tiebreak, reach FROM claims ORDER BY 1, 2, 3"),
-            ("ledger row", "SELECT position, entry, correlation_id, run IS NULL, (SELECT id FROM runs WHERE number = run) FROM ledger_rows ORDER BY 1"),
-            ("key of ledger row", "SELECT position, rank, key, near FROM ledger_keys ORDER BY 1, 2"),
+            ("claim of run", "SELECT (SELECT id FROM runs WHERE number = run), key, time, tiebreak, reach, is_timeless, family, id_shape, is_committed FROM claims ORDER BY 1, 2, 3"),
+            ("ledger row", "SELECT position, entry, correlation_id, is_stray, import, run IS NULL, (SELECT id FROM runs WHERE number = run) FROM ledger_rows ORDER BY 1"),
+            ("key of ledger row", "SELECT position, key, time FROM ledger_keys ORDER BY 2, 3, 1"),
         ];
         let fresh = Files::empty(PathBuf::new())?;
         advance_privately(&fresh, chain, &self.config)?;

@@ -108,7 +108,7 @@ impl<'a> Texts<'a> {
                     row.idempotency_key,
                     row.correlation_id,
                 ];
-                texts.into_iter().for_each(|text| self.add(text.into()));
+                texts.into_iter().chain(row.references).for_each(|text| self.add(text.into()));
             }
             Kind::Note => {
                 let note: Note = record.message(Kind::Note).unwrap_or_default();

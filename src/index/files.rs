@@ -19,7 +19,7 @@ use crate::store::patience;
 const SCHEMA: &str = include_str!("../../schema/index.sql");
 /// The version of the index's format.
 /// Raise it when the same records would give another index. Every release rebuilds anyway.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 /// How long to wait for another process's pass before advancing a private copy.
 const LOCK_WAIT_MS: i32 = 3_000;
 /// A private copy is given up after this long, in case the shared index can be used again.
@@ -168,7 +168,7 @@ impl Files {
     }
 
     fn over(db: Connection, dir: PathBuf, sharing: Sharing) -> Result<Self> {
-        db.set_prepared_statement_cache_capacity(64);
+        db.set_prepared_statement_cache_capacity(128);
         // Otherwise SQLite plans a statement anew whenever a value that might change the plan is bound.
         db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.query_row("SELECT epoch FROM state", [], |_| Ok(()))?;

@@ -12,12 +12,14 @@ use super::tables::Jump;
 use super::trace_groups::{grouping_key_of, trace_group_name};
 use crate::analysis::TraceGroup;
 use crate::chain::format::admin::Action;
-use crate::chain::format::{Admin, Audit, LedgerImport};
+use crate::chain::format::{Admin, Audit};
 use crate::chain::{Kind, Position, Record};
 use crate::text::Time;
 
 /// The most records that one pass takes in. A pass holds the index's lock, and commits once.
 const RECORDS_IN_PASS: u64 = 8_192;
+/// Ledger rows are small, and each pass over them rewrites much of their keys' table.
+const ROWS_IN_PASS: u64 = 32_768;
 
 /// What a pass brings to one trace group.
 #[derive(Default)]
@@ -35,7 +37,11 @@ impl Pass<'_> {
     pub fn follow(&mut self, positions: Range<Position>) -> Result<Position> {
         let mut arrivals = Arrivals::new();
         let chain = self.chain;
-        let end = positions.end.min(positions.start + RECORDS_IN_PASS);
+        let begins_with_row = !positions.is_empty()
+            && chain.readable(positions.start)?.is_some_and(|it| it.kind() == Kind::LedgerRow);
+        let end = positions
+            .end
+            .min(positions.start + if begins_with_row { ROWS_IN_PASS } else { RECORDS_IN_PASS });
         let mut latest = self.tables().latest_time()?;
         let reached = chain.follow(positions.start..end, |record| {
             let before = latest.replace(record.time());
@@ -54,13 +60,23 @@ impl Pass<'_> {
                     return self.add_to_group(record, &mut arrivals);
                 }
                 Kind::LedgerRow => self.take_ledger_row(record)?,
-                Kind::LedgerImport => self.take_coverage(record)?,
+                Kind::LedgerImport => self.take_import(record)?,
                 Kind::Audit => self.take_seal(record)?,
-                Kind::Admin => self.take_erasure(record)?,
+                Kind::Admin => match record.message::<Admin>(Kind::Admin) {
+                    Some(admin) if admin.action() == Action::Erasure => {
+                        self.take_erasure(record, &admin)?
+                    }
+                    Some(admin) if admin.action() == Action::Withdrawal => {
+                        self.take_withdrawal(record, &admin)?
+                    }
+                    _ => {}
+                },
                 _ => {}
             }
             Ok(false)
         })?;
+        self.enter_row_keys()?;
+        self.count_again_if_need_be(reached)?;
         self.db
             .prepare_cached("UPDATE state SET time = ?1")?
             .execute([latest.map(Time::to_sql)])?;
@@ -116,23 +132,6 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn take_coverage(&mut self, record: &Record) -> Result<()> {
-        let Some(period) =
-            record.message::<LedgerImport>(Kind::LedgerImport).and_then(|import| import.coverage)
-        else {
-            return Ok(());
-        };
-        self.db.execute("INSERT INTO coverage VALUES (?1)", [record.position])?;
-        let [from, to] = [period.from, period.to].map(|time| Time(time).to_sql());
-        let mut within = self.db.prepare(
-            "SELECT number FROM runs WHERE status IS NOT NULL AND start < ?2 AND end >= ?1",
-        )?;
-        for run in within.query_map([from, to], |row| row.get(0))? {
-            self.changed.insert(run?);
-        }
-        Ok(())
-    }
-
     fn take_seal(&mut self, record: &Record) -> Result<()> {
         let Some(audit) = record.message::<Audit>(Kind::Audit) else { return Ok(()) };
         let run = self.run_named(&audit.correlation_id)?;
@@ -163,12 +162,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn take_erasure(&mut self, record: &Record) -> Result<()> {
-        let Some(erasure) =
-            record.message::<Admin>(Kind::Admin).filter(|admin| admin.action() == Action::Erasure)
-        else {
-            return Ok(());
-        };
+    fn take_erasure(&mut self, record: &Record, erasure: &Admin) -> Result<()> {
         for id in &erasure.runs {
             let run = self.run_named(id)?;
             self.db
@@ -210,11 +204,11 @@ impl Pass<'_> {
             }
         }
         touched.into_iter().try_for_each(|trace_group| self.settle(trace_group))?;
+        self.forget_ledger_records(&erased)?;
         for position in erased {
             self.db
                 .prepare_cached("DELETE FROM loose_logs WHERE position = ?1")?
                 .execute([position])?;
-            self.forget_ledger_row(position)?;
         }
         self.db.execute("UPDATE state SET unscrubbed = 1", [])?;
         Ok(())

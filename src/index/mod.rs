@@ -4,6 +4,7 @@
 //! Removing it loses nothing. Any process may advance it, in short transactions. One that cannot,
 //! because the media are read-only or the lock is not to be had, advances a private copy instead.
 
+mod candidates;
 mod claims;
 mod compare;
 mod content;
@@ -13,6 +14,8 @@ mod facets;
 mod facts;
 mod files;
 mod follow;
+mod imports;
+mod ledgers;
 mod links;
 mod numbers;
 mod pass;
@@ -39,6 +42,7 @@ pub use compare::{Contribution, Depth, Regrouping};
 pub use content::Texts;
 pub use facets::{FacetSet, Field};
 pub use files::remove_all;
+pub use ledgers::Reconciled;
 pub use query::{Query, Snippet, TermSpec};
 pub use schedule::Diverged;
 pub use search::{Hit, Search, Sort};

@@ -2,7 +2,7 @@
 //! `settle`, `links`, `facts`, `turns` and `reconcile`, and `schedule` runs them.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use rusqlite::Connection;
@@ -11,6 +11,7 @@ use super::drafts::Drafts;
 
 use super::tables::{RunNumber, Tables};
 
+use crate::chain::Position;
 use crate::config::Config;
 use crate::store::Snapshot;
 
@@ -27,6 +28,16 @@ pub(super) struct Pass<'a> {
     pub stale: BTreeSet<RunNumber>,
     /// Ledger entries that may now belong to another run.
     pub entries: BTreeSet<i64>,
+    /// Those of them with rows that have begun or ceased to count.
+    pub recounted: BTreeSet<i64>,
+    /// Changed runs on which an import or a withdrawal bears, each with the position of that.
+    pub restated: BTreeMap<RunNumber, Position>,
+    /// The last import or withdrawal that this pass took in.
+    pub latest_import: Option<Position>,
+    /// An import was withdrawn or erased.
+    pub must_count_again: bool,
+    /// New rows of `ledger_keys`.
+    pub row_keys: Vec<(i64, i64, Position)>,
 }
 
 impl<'a> Pass<'a> {

@@ -1,6 +1,6 @@
 //! Decides when a [`Pass`] has work and which trace groups are due, and runs its steps in order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -75,6 +75,11 @@ impl<'a> Pass<'a> {
             changed: BTreeSet::new(),
             stale: BTreeSet::new(),
             entries: BTreeSet::new(),
+            recounted: BTreeSet::new(),
+            restated: BTreeMap::new(),
+            latest_import: None,
+            must_count_again: false,
+            row_keys: Vec::new(),
         };
         let end = chain.end()?;
         let position = pass.follow(state.position..end)?;

@@ -7,12 +7,13 @@ use rusqlite::{OptionalExtension, params};
 
 use super::claims::ClaimRow;
 use super::facets::FacetSet;
+use super::ledgers::Reconciled;
 use super::pass::Pass;
 use super::positions::{Positions, keyed_part};
 use super::tables::RunNumber;
 use super::trace_groups::{grouping_key_of, trace_group_of};
 use super::turns::{EarlierRun, Turn};
-use crate::analysis::{self, Context, Reading, RunPart};
+use crate::analysis::{self, Context, RunPart};
 use crate::chain::Problems;
 use crate::model::Run;
 use crate::model::facts::Carried;
@@ -124,9 +125,9 @@ impl Pass<'_> {
         let positions = tables.positions(number)?;
         let sealed = row.sealed_members == positions.members;
         let members = positions.load(self.chain, unread)?;
-        let (declarations, coverage) = tables.coverage(self.chain, unread)?;
+        let Reconciled { reading, declarations, .. } =
+            tables.reconciled(&members, (self.chain, self.config), unread)?;
         let is_whole = unread.is_empty();
-        let reading = Reading::new(&members, &coverage, self.config);
         let claims = ClaimRow::all(&reading, &members.id, self.config);
         let turns = Turn::all(&reading, &members.id);
         // A ledger that is declared complete changes what a run hands on, and not its records.
@@ -138,6 +139,7 @@ impl Pass<'_> {
         if cause == Cause::Changed {
             self.replace_claims(number, &members.id, &claims)?;
             self.replace_facts(number, reading.effects())?;
+            self.replace_strays(number, &reading.stray_rows())?;
         }
         let mut neighbours = Vec::new();
         for other in tables.neighbours(number, &claims)? {
@@ -180,7 +182,8 @@ impl Pass<'_> {
         self.db
             .prepare_cached(
                 "UPDATE runs SET id = ?2, changed = coalesce(?3, changed), touched = ?4, start = ?5, end = ?6, status = ?7,
-                 complete = ?8, unsealed = ?9, facets = ?10, summary = ?11 WHERE number = ?1",
+                 complete = ?8, unsealed = ?9, facets = ?10, summary = ?11,
+                 restated = coalesce(iif(summary != ?11, ?12, NULL), restated) WHERE number = ?1",
             )?
             .execute(params![
                 number,
@@ -194,6 +197,7 @@ impl Pass<'_> {
                 !sealed,
                 listed.as_ref().map_or(&no_facets, |(_, facets, _)| facets),
                 listed.as_ref().map(|(summary, ..)| serde_json::to_string(summary)).transpose()?,
+self.restated.get(&number),
             ])?;
         Ok(())
     }
@@ -201,24 +205,48 @@ impl Pass<'_> {
     fn replace_claims(&mut self, run: RunNumber, id: &str, claims: &[ClaimRow]) -> Result<()> {
         let mut old = self
             .db
-            .prepare_cached("SELECT key, time, tiebreak, reach FROM claims WHERE run = ?1")?;
-        let old = old.query_map([run], |row| {
-            Ok(ClaimRow {
-                key: row.get(0)?,
-                time: row.get(1)?,
-                tiebreak: row.get(2)?,
-                reach: row.get(3)?,
-            })
-        })?;
-        let old: Vec<ClaimRow> = old.collect::<Result<_, _>>()?;
+            .prepare_cached(&format!("SELECT {} FROM claims WHERE run = ?1", ClaimRow::COLUMNS))?;
+        let mut old: Vec<ClaimRow> =
+            old.query_map([run], ClaimRow::read)?.collect::<Result<_, _>>()?;
+        old.sort_unstable();
         self.stale.extend(self.tables().neighbours(run, &old)?);
-        self.db.prepare_cached("DELETE FROM claims WHERE run = ?1")?.execute([run])?;
-        for claim in claims {
+        let gone = old.iter().filter(|claim| claims.binary_search(claim).is_err());
+        let new = claims.iter().filter(|claim| old.binary_search(claim).is_err());
+        for claim in gone.clone() {
             self.db
-                .prepare_cached("INSERT OR REPLACE INTO claims VALUES (?1, ?2, ?3, ?4, ?5)")?
-                .execute([claim.key, claim.time, claim.tiebreak, run, claim.reach])?;
+                .prepare_cached(
+                    "DELETE FROM claims WHERE key = ?1 AND time = ?2 AND tiebreak = ?3",
+                )?
+                .execute([claim.key, claim.time, claim.tiebreak])?;
+        }
+        for claim in new.clone() {
+            let ClaimRow {
+                key,
+                time,
+                tiebreak,
+                reach,
+                is_timeless,
+                family,
+                id_shape,
+                is_committed,
+            } = claim;
+            self.db
+                .prepare_cached(
+                    "INSERT OR REPLACE INTO claims VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+                )?
+                .execute((
+                    key,
+                    time,
+                    tiebreak,
+                    run,
+                    reach,
+                    is_timeless,
+                    family,
+                    id_shape,
+                    is_committed,
+                ))?;
         }
         self.stale.extend(self.tables().neighbours(run, claims)?);
-        self.review_ledger_entries(run, id, claims)
+        self.review_ledger_entries(run, id, gone.chain(new))
     }
 }

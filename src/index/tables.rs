@@ -1,6 +1,7 @@
 //! The queries that read the index's SQL tables, and the rows that they give.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,8 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Params};
 use super::positions::Positions;
 use super::trace_groups::{trace_group_name, trace_group_of};
 use crate::analysis::{Members, TraceGroup};
-use crate::chain::format::{Coverage, LedgerImport};
-use crate::chain::{Hash, Kind, Position, Problems, Record};
+use crate::chain::{Hash, Position, Problems, Record};
 use crate::model::Summary;
 use crate::store::Snapshot;
 use crate::text::Time;
@@ -43,6 +43,8 @@ pub struct RunRow {
     pub successor: Option<String>,
     /// The generation at the last change to its members.
     pub changed: i64,
+    /// A ledger has given another account of it since its latest seal.
+    pub is_restated: bool,
 }
 
 /// A record whose time of chaining is far from that of the one before it.
@@ -97,6 +99,10 @@ impl Tables<'_> {
             .prepare_cached(sql)?
             .query_map(parameters, |row| row.get(0))?
             .collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn exists(&self, sql: &str, parameters: impl Params) -> Result<bool> {
+        Ok(self.0.prepare_cached(sql)?.exists(parameters)?)
     }
 
     fn unsigned_column(&self, sql: &str, parameters: impl Params) -> Result<Vec<u64>> {
@@ -164,7 +170,7 @@ impl Tables<'_> {
 
     pub fn row(&self, run: RunNumber) -> Result<RunRow> {
         let mut query = self.0.prepare_cached(
-            "SELECT sealed_members, seal, erasure, (SELECT id FROM runs WHERE number = own.successor), changed FROM runs own WHERE number = ?1",
+            "SELECT sealed_members, seal, erasure, (SELECT id FROM runs WHERE number = own.successor), changed, coalesce(restated > seal, 0) FROM runs own WHERE number = ?1",
         )?;
         Ok(query.query_row([run], |row| {
             Ok(RunRow {
@@ -173,6 +179,7 @@ impl Tables<'_> {
                 erasure: row.get(2)?,
                 successor: row.get(3)?,
                 changed: row.get(4)?,
+                is_restated: row.get(5)?,
             })
         })?)
     }
@@ -252,27 +259,21 @@ impl Tables<'_> {
         self.column(sql, [position])
     }
 
-    /// The ledger rows that no run explains.
-    pub fn unmatched_rows(&self) -> Result<Vec<Position>> {
-        self.column("SELECT position FROM ledger_rows WHERE run IS NULL ORDER BY position", [])
-    }
-
     pub fn loose_logs(&self) -> Result<Vec<Position>> {
         self.column("SELECT position FROM loose_logs", [])
     }
 
-    /// The ledger imports that declare a period complete, and those periods.
-    pub fn coverage(
-        &self,
-        chain: &Snapshot,
-        problems: &mut Problems,
-    ) -> Result<(Vec<Record>, Vec<Coverage>)> {
-        let records = chain.records(self.column("SELECT position FROM coverage", [])?, problems)?;
-        let periods = records
-            .iter()
-            .filter_map(|record| record.message::<LedgerImport>(Kind::LedgerImport)?.coverage)
-            .collect();
-        Ok((records, periods))
+    /// The runs that have a claim within a period.
+    pub(super) fn runs_claiming(&self, key: i64, period: Range<i64>) -> Result<Vec<RunNumber>> {
+        self.column(
+            "SELECT run FROM claims WHERE key = ?1 AND time >= ?2 AND time < ?3",
+            [key, period.start, period.end],
+        )
+    }
+
+    /// Sealed runs of which a ledger has since given another account, though no member changed.
+    pub fn restated(&self) -> Result<Vec<RunNumber>> {
+        self.column("SELECT number FROM runs INDEXED BY runs_restated WHERE restated > seal AND NOT unsealed", [])
     }
 
     /// Runs with records that no seal names, last touched before the time for their kind.

@@ -108,6 +108,8 @@ pub struct Traits {
     pub bare_amount: Option<Amount>,
     /// It is taken for a replay only because no write was seen.
     pub is_unproven_replay: bool,
+    /// Its ledger had it as made, and then as failed.
+    pub failed_later: bool,
 }
 
 /// The way in which an effect was written, as far as the records show. It tells what a repeat would
@@ -175,6 +177,15 @@ impl Effect {
 
     pub fn money(&self) -> Option<String> {
         self.amount.map(|amount| amount.with(self.currency.as_deref()))
+    }
+
+    /// The sizes that its amount may have in whole units. There are several if the unit is not known.
+    pub fn sizes(&self) -> Vec<Amount> {
+        /// The decimals that a currency may have, for an amount whose unit is not known.
+        const DECIMALS: [u32; 3] = [0, 2, 3];
+        let bare =
+            self.traits.bare_amount.iter().flat_map(|bare| DECIMALS.map(|it| bare.shifted(it)));
+        self.amount.into_iter().chain(bare).map(Amount::size).collect()
     }
 
     /// Whether this run made it, and it still stands.

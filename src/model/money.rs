@@ -82,6 +82,10 @@ impl Amount {
         self.0 < Decimal::ZERO
     }
 
+    pub fn negated(self) -> Self {
+        Self(-self.0)
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }

@@ -1,5 +1,6 @@
 //! A blocking HTTP client. It follows no redirect, so nothing goes where the user did not send it.
 
+use std::io::Read;
 use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
@@ -92,6 +93,14 @@ impl Http {
         } else {
             self.0.run(Request::from_parts(head, body))
         }
+    }
+
+    /// Sends a body of any size. That of the answer is left to be read.
+    pub fn upload(
+        &self,
+        request: Request<&mut dyn Read>,
+    ) -> Result<http::Response<ureq::Body>, ureq::Error> {
+        self.0.run(request.map(ureq::SendBody::from_reader))
     }
 
     pub fn send(&self, request: Request<Vec<u8>>) -> Result<Answer, ureq::Error> {

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::pinned::{Pinned, Trusted};
 use super::protocol::{self, Joined, JsonRoute, Known, Route, WithHead};
 use super::rebuild::rebuild;
+use crate::audit::ledgers::{self, ImportedLedger, Imports, Page};
 use crate::audit::{
     Anchors, Download, Downloaded, Downloads, Listed, ListedRow, Mentions, Role, Runs, Source,
     Token, Tokens,
@@ -94,7 +95,12 @@ impl Remote {
     }
 
     /// Sends a request, and gives the answer to be read. An error of the server's is an error here.
-    fn post(&self, route: &str, request: &impl Serialize) -> Result<http::Response<ureq::Body>> {
+    fn post(
+        &self,
+        route: &str,
+        request: &impl Serialize,
+        file: Option<&mut dyn Read>,
+    ) -> Result<http::Response<ureq::Body>> {
         let mut post = http::Request::post(format!("{}{}{route}", self.url, protocol::PREFIX))
             .header("content-type", "application/json");
         if let Some(token) = &self.token {
@@ -103,7 +109,17 @@ impl Remote {
         let post = post
             .body(serde_json::to_vec(request)?)
             .context("RUNPROOF_TOKEN does not hold a token")?;
-        let response = self.http.open(post).map_err(|error| {
+        let response = match file {
+            None => self.http.open(post),
+            Some(file) => {
+                let (head, json) = post.into_parts();
+                self.http.upload(http::Request::from_parts(
+                    head,
+                    &mut json.as_slice().chain(&b"\n"[..]).chain(file),
+                ))
+            }
+        };
+        let response = response.map_err(|error| {
             anyhow!(
                 "cannot reach {}: {}",
                 self.url,
@@ -132,10 +148,18 @@ impl Remote {
     }
 
     fn exchange<R: JsonRoute>(&mut self, request: &R) -> Result<Checked<R::Answer>> {
+        self.exchange_with(request, None)
+    }
+
+    fn exchange_with<R: JsonRoute>(
+        &mut self,
+        request: &R,
+        file: Option<&mut dyn Read>,
+    ) -> Result<Checked<R::Answer>> {
         let seen = self.pinned.read()?;
         let common = Known { known: seen.checkpoints.first().map(|saved| saved.size) };
         let mut body = Vec::new();
-        limited(self.post(R::NAME, &Joined { common, own: request })?)
+        limited(self.post(R::NAME, &Joined { common, own: request }, file)?)
             .read_to_end(&mut body)
             .with_context(|| format!("the answer of {} broke off", self.url))?;
         let unreadable = || format!("the answer of {} cannot be read", self.url);
@@ -155,6 +179,15 @@ impl Remote {
         let masked = if self.is_masked { answer.run } else { None };
         let run = rebuild(proofs, masked, &trusted.checkpoint, request)?;
         Ok(Run { came_masked: self.is_masked, ..run })
+    }
+
+    /// Has the server read a ledger file, and import it.
+    pub fn import_ledger(
+        &mut self,
+        import: ledgers::Request,
+        file: &mut dyn Read,
+    ) -> Result<ledgers::Outcome> {
+        Ok(self.exchange_with(&protocol::ImportLedger { import }, Some(file))?.answer)
     }
 
     fn row(&mut self, name: &str) -> Result<Option<ListedRow>> {
@@ -269,11 +302,29 @@ impl Downloads for Remote {
             mentions: wanted.mentions == Mentions::Included,
             checkpoints: wanted.checkpoints.iter().map(ToString::to_string).collect(),
         };
-        let (head, body) = self.post(protocol::Export::NAME, &request)?.into_parts();
+        let (head, body) = self.post(protocol::Export::NAME, &request, None)?.into_parts();
         let count = |header| head.headers.get(header)?.to_str().ok()?.parse().ok();
         let runs = count(protocol::RUNS_HEADER).context("the server's answer is not an export")?;
         std::io::copy(&mut body.into_reader(), &mut file).context("the download broke off")?;
         Ok(Downloaded { runs, set_apart: count(protocol::SET_APART_HEADER).unwrap_or(0) })
+    }
+}
+
+impl Imports for Remote {
+    fn imports(&mut self, from: Position) -> Result<Page<ImportedLedger>> {
+        let protocol::ImportList { imports, next } = self.ask(&protocol::ListImports { from })?;
+        Ok((imports, next))
+    }
+
+    fn unmatched(&mut self, from: Position) -> Result<Page<ledgers::Row>> {
+        let protocol::UnmatchedRows { rows, next } = self.ask(&protocol::ListUnmatched { from })?;
+        Ok((rows, next))
+    }
+
+    fn withdraw(&mut self, ids: &[Position], reason: &str) -> Result<Vec<ImportedLedger>> {
+        Ok(self
+            .ask(&protocol::WithdrawImports { ids: ids.to_vec(), reason: reason.to_owned() })?
+            .imports)
     }
 }
 

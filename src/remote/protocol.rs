@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{self, ListedRow, Role, Token};
+use crate::analysis::ledgers::Ledgers;
+use crate::audit::{self, ListedRow, Role, Token, ledgers};
 use crate::bundle::{Encoded, Entry};
 use crate::chain::{Hash, Position};
 use crate::config::{Api, Findings, NamedEffect, Words};
@@ -54,6 +55,10 @@ routes! {
     GetRun: "run", Review => RunAnswer;
     AddNote: "note", Review => Chained;
     Export: "export", Audit;
+    ListImports: "ledger/list", Audit => ImportList;
+    ListUnmatched: "ledger/unmatched", Audit => UnmatchedRows;
+    ImportLedger: "ledger/import", Admin => ledgers::Outcome;
+    WithdrawImports: "ledger/withdraw", Admin => ImportList;
     ListTokens: "tokens", Admin => TokenList;
     AddToken: "tokens/add", Admin => NewToken;
     RevokeToken: "tokens/revoke", Admin => Nothing;
@@ -222,6 +227,47 @@ pub struct Export {
     pub checkpoints: Vec<String>,
 }
 
+/// Asks for a page of the ledger imports.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ListImports {
+    pub from: Position,
+}
+
+/// Some imports, and where the next page starts if there is one.
+#[derive(Serialize, Deserialize)]
+pub struct ImportList {
+    pub imports: Vec<ledgers::ImportedLedger>,
+    pub next: Option<Position>,
+}
+
+/// Asks for a page of the ledger rows that no run explains.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ListUnmatched {
+    pub from: Position,
+}
+
+/// Some such rows, and where the next page starts if there is one.
+#[derive(Serialize, Deserialize)]
+pub struct UnmatchedRows {
+    pub rows: Vec<ledgers::Row>,
+    pub next: Option<Position>,
+}
+
+/// Asks to import a ledger. It is the first line of the body, and the file is the rest.
+#[derive(Serialize, Deserialize)]
+pub struct ImportLedger {
+    pub import: ledgers::Request,
+}
+
+/// Asks to take imports back.
+#[derive(Serialize, Deserialize)]
+pub struct WithdrawImports {
+    pub ids: Vec<Position>,
+    pub reason: String,
+}
+
 /// Asks for the tokens in force.
 #[derive(Serialize, Deserialize)]
 pub struct ListTokens {}
@@ -271,6 +317,8 @@ pub struct Proofs {
 pub struct RunContext {
     /// Ledger imports that declare a period complete, with only that disclosed.
     pub coverage: Vec<Entry>,
+    #[serde(default)]
+    pub ledgers: Ledgers,
     pub heads: Vec<Position>,
     pub findings: Findings,
     pub effects: Vec<NamedEffect>,

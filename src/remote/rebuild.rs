@@ -3,9 +3,10 @@
 use anyhow::{Context as _, Result};
 
 use super::protocol::{GetRun, Proofs, RunContext};
+use crate::analysis::ledgers::Declaration;
 use crate::analysis::{Context, Members, Neighbour, Reading};
 use crate::bundle::Entry;
-use crate::chain::format::{Audit, LedgerImport};
+use crate::chain::format::Audit;
 use crate::chain::{Checkpoint, Kind, Problem, Problems, Record, Seal};
 use crate::config::Config;
 use crate::model::Run;
@@ -100,13 +101,19 @@ impl Checker<'_> {
     }
 
     fn explain(&mut self, members: &Members, given: RunContext, context: Context) -> Run {
-        let RunContext { coverage, findings, effects, lexicon, api, neighbours, earlier, .. } =
-            given;
+        let RunContext {
+            coverage,
+            mut ledgers,
+            findings,
+            effects,
+            lexicon,
+            api,
+            neighbours,
+            earlier,
+            ..
+        } = given;
         let imports = self.records(&coverage, Disclosure::Partial);
-        let coverage: Vec<_> = imports
-            .iter()
-            .filter_map(|it| it.message::<LedgerImport>(Kind::LedgerImport)?.coverage)
-            .collect();
+        ledgers.declarations = imports.iter().filter_map(Declaration::of).collect();
         let neighbour = |(run, effects): (_, Vec<_>)| Neighbour {
             run,
             effects: effects.into_iter().map(Into::into).collect(),
@@ -119,7 +126,7 @@ impl Checker<'_> {
         };
         Reading::new(
             members,
-            &coverage,
+            &ledgers,
             &Config { findings, effects, lexicon, api, ..Config::default() },
         )
         .run(&context)

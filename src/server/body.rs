@@ -1,5 +1,9 @@
 //! Reads a request's body within the limits on size, time and memory.
 
+use std::io::{BufRead, BufReader, Seek, Write};
+
+use crate::ingest::ledger::scratch;
+use anyhow::Context;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -119,4 +123,30 @@ pub(super) async fn discard(body: Incoming) {
     let mut body = Limited::new(body, limits::REQUEST_BYTES);
     let drain = async { while let Some(Ok(_)) = body.frame().await {} };
     _ = timeout_at(Instant::now() + limits::REQUEST_PAUSE, drain).await;
+}
+
+/// Reads the body of a request to the API. One that has a file may take as long as it keeps coming.
+pub(super) async fn for_api(
+    mut body: Incoming,
+    has_file: bool,
+) -> anyhow::Result<impl BufRead + Send> {
+    let most =
+        limits::API_REQUEST_BYTES as u64 + if has_file { limits::LEDGER_FILE_BYTES } else { 0 };
+    let incomplete =
+        || format!("the request did not arrive whole, in time and within {most} bytes");
+    let (mut kept, mut length) = (scratch(), 0);
+    let mut deadline = Instant::now() + limits::REQUEST_TIME;
+    while let Some(frame) =
+        timeout_at(deadline, body.frame()).await.ok().with_context(incomplete)?
+    {
+        let data = frame.ok().with_context(incomplete)?.into_data().unwrap_or_default();
+        length += data.len() as u64;
+        anyhow::ensure!(length <= most, incomplete());
+        kept.write_all(&data).context("the server cannot keep the request in a temporary file")?;
+        if has_file {
+            deadline = Instant::now() + limits::REQUEST_TIME;
+        }
+    }
+    kept.rewind()?;
+    Ok(BufReader::new(kept))
 }

@@ -1,4 +1,4 @@
-//! The OTLP receiver, its other routes, and the timers that seal, expire, alert and hand out checkpoints.
+//! The OTLP receiver, its other routes, and the timers that seal, expire, alert, read ledgers and hand out checkpoints.
 //!
 //! A reply of success means on disk, chained and signed. Whatever may pass is answered so that the
 //! sender tries again, because any other error makes it drop the batch.
@@ -13,6 +13,7 @@ mod grpc;
 mod grpc_health;
 mod health;
 mod http;
+mod ledgers;
 mod listen;
 mod maintenance;
 mod pool;
@@ -41,11 +42,12 @@ use crate::audit::{AuditLog, ChainOnly, Location};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::check::{Objective, Rules};
-use crate::config::Config;
+use crate::config::{Config, LedgerSource};
 use alerts::Alerts;
 use auth::Authenticator;
 use checkpoints::CheckpointSender;
 use health::{Health, Timings};
+use ledgers::LedgerReaders;
 use listen::Listeners;
 use maintenance::Maintenance;
 use receiver::Receiver;
@@ -64,6 +66,8 @@ pub struct Options {
     pub rules: Rules,
     pub tls: Option<rustls::ServerConfig>,
     pub strangers: Strangers,
+    /// The sources that it reads.
+    pub ledgers: Vec<LedgerSource>,
 }
 
 /// Where the receiver listens, once it does.
@@ -132,6 +136,7 @@ pub struct Server {
     maintenance: Maintenance,
     checkpoints: Option<CheckpointSender>,
     alerts: Option<Alerts>,
+    ledgers: LedgerReaders,
 }
 
 impl Server {
@@ -140,7 +145,7 @@ impl Server {
         location: &Location,
         config: &Config,
         addresses: &Addresses,
-        Options { rules, tls, strangers }: Options,
+        Options { rules, tls, strangers, ledgers }: Options,
     ) -> Result<Self> {
         let mut exposed =
             addresses.grpc.iter().chain(&addresses.http).filter(|address| !address.is_loopback());
@@ -172,9 +177,10 @@ impl Server {
         let queue = log.ingest_queue()?;
         let masker = log.ingest_mask()?;
         let maintenance = Maintenance::start(log, Arc::clone(&state));
+        let ledgers = LedgerReaders::start(&state, ledgers)?;
         let receiver = Receiver::new(queue, masker, Arc::clone(&state), maintenance.waker());
         let network = Network::start(listeners, Routes::new(receiver, state, authenticator), tls)?;
-        Ok(Self { network, maintenance, checkpoints, alerts })
+        Ok(Self { network, maintenance, checkpoints, alerts, ledgers })
     }
 
     pub fn bound(&self) -> Bound {
@@ -183,6 +189,7 @@ impl Server {
 
     /// Finishes what was accepted, seals the runs that are complete, and records the stop.
     pub fn stop(self) -> Result<()> {
+        drop(self.ledgers);
         self.network.stop()?;
         let finished = self.maintenance.finish();
         self.alerts.into_iter().for_each(Alerts::finish);

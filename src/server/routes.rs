@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use http::header::{HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Limited};
+
 use hyper::body::Incoming;
-use tokio::time::timeout;
+
 use tonic::body::Body;
 
 use super::api::{self, ApiWorker, RecentReads};
@@ -148,17 +148,9 @@ impl Routes {
         if request.method() != Method::POST {
             return Some(refuse(StatusCode::METHOD_NOT_ALLOWED, "only POST is served here"));
         }
-        let read = timeout(
-            limits::REQUEST_TIME,
-            Limited::new(request.into_body(), limits::API_REQUEST_BYTES).collect(),
-        )
-        .await;
-        let Ok(Ok(body)) = read else {
-            let why = format!(
-                "the request did not arrive whole, in time and within {} bytes",
-                limits::API_REQUEST_BYTES
-            );
-            return Some(refuse(StatusCode::BAD_REQUEST, &why));
+        let mut body = match body::for_api(request.into_body(), endpoint.takes_file).await {
+            Ok(body) => body,
+            Err(why) => return Some(refuse(StatusCode::BAD_REQUEST, &format!("{why:#}"))),
         };
         let state = Arc::clone(&self.state);
         let reads = Arc::clone(&self.reads);
@@ -166,7 +158,7 @@ impl Routes {
             worker.answer(
                 &state,
                 &reads,
-                &api::Call { endpoint, token: &token, body: &body.to_bytes() },
+                &mut api::Call { endpoint, token: &token, body: &mut body },
             )
         };
         self.api_workers.run(work).await

@@ -14,10 +14,10 @@ use super::stubs::Stubs;
 use super::template::Variables;
 use crate::audit::Location;
 use crate::audit::{AuditLog, Import};
-use crate::chain::format::LedgerImport;
 use crate::check::Rules;
 use crate::config::Config;
-use crate::ingest::{Arrival, Intake, Signal, ledger};
+use crate::ingest::ledger::Ledger;
+use crate::ingest::{Arrival, Intake, Signal};
 use crate::server::{Addresses, Bound, Options, Server};
 
 /// The variable that tells the system where to send its spans.
@@ -98,17 +98,9 @@ impl Simulator {
             row.ledger = format!("{} in trial {}", row.ledger, environment.recorder.trial)
         });
         if !rows.is_empty() {
-            let import = LedgerImport {
-                ledger: "stubs".to_owned(),
-                file: format!("trial {}", environment.recorder.trial),
-                coverage: None,
-            };
-            self.log.import_ledger(ledger::Ledger {
-                import,
-                rows,
-                subject_header: None,
-                notices: Vec::new(),
-            })?;
+            let file = format!("trial {}", environment.recorder.trial);
+            let ledger = Ledger::of_rows("stubs", &file, rows, &self.log.ingest_mask()?)?;
+            self.log.import_ledger(ledger)?;
         }
         Ok(())
     }

@@ -30,6 +30,14 @@ pub(super) struct Tip {
     pub signer: Signer,
 }
 
+/// Whether the chain already holds an item with the same content.
+#[derive(PartialEq, Eq)]
+enum Found {
+    Nowhere,
+    At(Position),
+    Erased,
+}
+
 /// An open write transaction on the chain. Nothing that it does is visible or durable until
 /// [`super::Writer::append`] returns.
 pub struct Append<'s> {
@@ -84,12 +92,17 @@ impl<'s> Append<'s> {
 
     /// Appends a source or ledger import unless the chain has it, and gives its position.
     pub fn push_once(&mut self, draft: &Draft) -> Result<Position> {
+        self.latest_equal(draft)?.map_or_else(|| self.push(draft), Ok)
+    }
+
+    /// The position of the newest source or ledger import that says the same.
+    pub fn latest_equal(&self, draft: &Draft) -> Result<Option<Position>> {
         for position in self.candidates(lookup::key(draft.kind, &draft.body))? {
             if self.readable(position)?.is_some_and(|stored| stored.body() == Some(&draft.body)) {
-                return Ok(position);
+                return Ok(Some(position));
             }
         }
-        self.push(draft)
+        Ok(None)
     }
 
     /// Appends a revision of a seal, unless another has followed the one that it names.
@@ -131,11 +144,21 @@ impl<'s> Append<'s> {
 
     /// Appends the items that the chain does not have yet.
     pub fn push_batch(&mut self, batch: &Batch) -> Result<Stored> {
+        self.push_batch_noting(batch, |_| {})
+    }
+
+    /// As [`Self::push_batch`], and tells `note` where each item is, whether it is new or not.
+    /// An erased one is nowhere.
+    pub fn push_batch_noting(
+        &mut self,
+        batch: &Batch,
+        mut note: impl FnMut(Position),
+    ) -> Result<Stored> {
         self.expect_items([batch].into_iter())?;
         let mut stored = Stored::default();
         let mut sources = vec![None; batch.sources.len()];
         for chunk in &batch.chunks {
-            self.push_chunk(chunk, &batch.sources, &mut sources, &mut stored)?;
+            stored += self.push_chunk(chunk, &batch.sources, &mut sources, &mut note)?;
         }
         Ok(stored)
     }
@@ -145,11 +168,14 @@ impl<'s> Append<'s> {
         chunk: &Chunk,
         sources: &[Draft],
         placed: &mut [Option<Position>],
-        stored: &mut Stored,
-    ) -> Result<()> {
+        note: &mut impl FnMut(Position),
+    ) -> Result<Stored> {
+        let mut stored = Stored::default();
         // Sources go first, so that they do not come between items that are already packed.
         for item in &chunk.items {
-            if placed[item.source].is_none() && !self.has(item, &sources[item.source])? {
+            if placed[item.source].is_none()
+                && self.find(item, &sources[item.source])? == Found::Nowhere
+            {
                 placed[item.source] = Some(self.push_once(&sources[item.source])?);
             }
         }
@@ -157,25 +183,31 @@ impl<'s> Append<'s> {
             self.close_block(None)?;
         }
         for item in &chunk.items {
-            match placed[item.source] {
-                Some(source) if !self.has(item, &sources[item.source])? => {
-                    self.place(&item.draft, item.key, source)?;
+            match (self.find(item, &sources[item.source])?, placed[item.source]) {
+                (Found::Nowhere, Some(source)) => {
+                    note(self.place(&item.draft, item.key, source)?);
                     stored.count(item.draft.kind);
+                }
+                (Found::At(position), _) => {
+                    note(position);
+                    stored.duplicates += 1;
                 }
                 _ => stored.duplicates += 1,
             }
         }
         match &chunk.packed {
-            Some(packed) if self.open.len() == chunk.items.len() => self.close_block(Some(packed)),
-            _ => self.close_full_block(),
+            Some(packed) if self.open.len() == chunk.items.len() => {
+                self.close_block(Some(packed))?
+            }
+            _ => self.close_full_block()?,
         }
+        Ok(stored)
     }
 
-    /// Whether the chain holds this item with the same content, or has erased it.
-    fn has(&self, item: &Item, source: &Draft) -> Result<bool> {
+    fn find(&self, item: &Item, source: &Draft) -> Result<Found> {
         let draft = &item.draft;
         if self.last_erasure.is_some() && self.was_erased(draft)? {
-            return Ok(true);
+            return Ok(Found::Erased);
         }
         for position in self.candidates(item.key)? {
             let Some(stored) =
@@ -193,10 +225,10 @@ impl<'s> Append<'s> {
             let same = draft.bodies().any(is_same)
                 && (!has_resource || self.same_resource(&stored, source)?);
             if same {
-                return Ok(true);
+                return Ok(Found::At(position));
             }
         }
-        Ok(false)
+        Ok(Found::Nowhere)
     }
 
     fn was_erased(&self, draft: &Draft) -> Result<bool> {

@@ -189,6 +189,10 @@ impl<'s> Snapshot<'s> {
         Ok(self.candidates(lookup::of_action(Action::Erasure), 1)?.pop())
     }
 
+    pub fn last_withdrawal(&self) -> Result<Option<Position>> {
+        Ok(self.candidates(lookup::of_action(Action::Withdrawal), 1)?.pop())
+    }
+
     pub(super) fn found<M: prost::Message + Default>(
         &self,
         key: i64,

@@ -39,9 +39,18 @@ impl Time {
 
     /// Reads the exclusive end of a period, in which a bare date includes that whole day.
     pub fn parse_end(text: &str) -> Result<Self, String> {
-        let is_date = Self::parse(text).is_some() && text.trim().len() <= "2026-03-01".len();
-        let rest_of_day = Duration::from_secs(if is_date { 86_400 } else { 0 });
+        let rest_of_day = Duration::from_secs(if Self::is_bare_date(text) { 86_400 } else { 0 });
         Ok(Self::parse_start(text)?.plus(rest_of_day))
+    }
+
+    /// The instant at which a clock in `zone` shows what a clock in UTC shows at this one.
+    pub fn on_clock_of(self, zone: &TimeZone) -> Option<Self> {
+        zone.to_timestamp(TimeZone::UTC.to_datetime(self.timestamp())).ok().map(Self::from)
+    }
+
+    /// Whether a text is a date with no time of day.
+    pub fn is_bare_date(text: &str) -> bool {
+        Self::parse(text).is_some() && text.trim().len() <= "2026-03-01".len()
     }
 
     pub fn plus(self, duration: Duration) -> Self {

@@ -2,10 +2,11 @@
 
 use bytes::Bytes;
 use runproof::analysis::{Context, Members, Reading};
+use runproof::audit::ledgers::Request;
 use runproof::chain::{self, Checkpoint, Draft, Kind, Position, Problems, PublicKey, hash};
 use runproof::config::Config;
 use runproof::index::{FacetSet, Field, Query, Texts};
-use runproof::ingest::{self, Arrival, Intake, Signal, ledger};
+use runproof::ingest::{self, Arrival, Intake, Signal};
 use runproof::mask::Masker;
 use runproof::otlp::{self, Shape, wire};
 use runproof::text::{self, Time, json};
@@ -55,8 +56,8 @@ fn wire(data: &[u8]) {
     };
     let members =
         Members { records: (1..).zip(items).filter_map(record).collect(), ..Members::default() };
-    let mut run =
-        Reading::new(&members, &[], &config).run(&Context { sealed: true, ..Context::default() });
+    let mut run = Reading::new(&members, &Default::default(), &config)
+        .run(&Context { sealed: true, ..Context::default() });
     assert!(runproof::present::story(&run).len() <= runproof::present::span_tree(&run).len());
     Query::parse("word").unwrap().is_in(&Texts::of(&members));
     runproof::present::answer(&run);
@@ -122,8 +123,7 @@ fn bundle(data: &[u8]) {
 }
 
 fn ledger(data: &[u8]) {
-    _ = ledger::read(
-        data,
-        &ledger::Options { kind: Some("refund".to_owned()), ..ledger::Options::default() },
-    );
+    let mut request = Request::default();
+    request.rows.kind = Some("refund".to_owned());
+    _ = request.read(&mut &*data, &Config::default());
 }

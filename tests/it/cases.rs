@@ -30,7 +30,10 @@ fn assert_answer(runs: &[Value], expect: &Value, trial: &str) {
         json!(Vec::from_iter(all("ledger")))
     );
     let mut found: Vec<&str> = runs.iter().flat_map(errors).collect();
-    found.retain(|found| !["ledger-mismatch", "run-failed"].contains(found));
+    // A ledger that proves a fault may also disagree with the trace, and the root may have failed.
+    found.retain(|found| {
+        expect["fault"] == *found || !["ledger-mismatch", "run-failed"].contains(found)
+    });
     // Where the records leave the truth open, a doubt is right too.
     let is_in_doubt =
         |run: &Value| ["doubtful", "incomplete"].contains(&run["status"].as_str().unwrap());
@@ -80,7 +83,10 @@ fn try_group(group: &str) {
             for arguments in list(&trial["ledger"]) {
                 let flags: Vec<&str> =
                     list(arguments).iter().map(|it| it.as_str().unwrap()).collect();
-                sandbox.ok(&[&["ledger", "import", &beside(flags[0])], &flags[1..]].concat());
+                let status = if trial["expect"]["refused"] == true { 2 } else { 0 };
+                sandbox
+                    .run(&[&["ledger", "import", &beside(flags[0])], &flags[1..]].concat())
+                    .exits(status);
             }
             let mut runs: Vec<Value> = sandbox.all_runs().into_values().collect();
             runs.sort_by_key(|run| run["timestamps"]["start"].to_string());
@@ -118,6 +124,11 @@ fn databases() {
 #[test]
 fn queues() {
     try_group("queue");
+}
+
+#[test]
+fn ledgers() {
+    try_group("ledgers");
 }
 
 #[test]

@@ -103,7 +103,11 @@ fn the_same_ledger_saved_in_the_usual_ways_gives_the_same_rows() {
         let flags: Vec<_> = flags.split_whitespace().collect();
         assert_eq!(understood(&Sandbox::new(), &content, &flags), expected, "{saving}");
         let again = reference.import_ledger(&content, &flags).exits(0).json();
-        assert_eq!(again, json!({"rows": 0, "duplicates": 2, "unmatched": 2}), "{saving}");
+        assert_eq!(
+            ["rows", "duplicates", "unmatched"].map(|count| &again[count]),
+            [0, 2, 2],
+            "{saving}"
+        );
     }
 }
 

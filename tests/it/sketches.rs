@@ -55,7 +55,8 @@ fn answer(run: &Run) -> Vec<String> {
 }
 
 pub fn run_of(spans: &[Span], config: &Config) -> Run {
-    Reading::new(&members(spans), &[], config).run(&Context { sealed: true, ..Context::default() })
+    Reading::new(&members(spans), &Default::default(), config)
+        .run(&Context { sealed: true, ..Context::default() })
 }
 
 /// Gives what is wrong with the answer to one sketch.

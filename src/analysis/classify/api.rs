@@ -23,6 +23,13 @@ static BUILT_IN: LazyLock<[Api; 4]> = LazyLock::new(|| {
     .map(|pack| toml::from_str(pack).expect("the packs are tested"))
 });
 
+/// The decimals of a currency's minor unit as a vendor counts it, which is not always as ISO does.
+pub fn minor_digits_of(vendor: &str, currency: Option<&str>) -> u32 {
+    let own =
+        BUILT_IN.iter().find(|api| api.name == vendor).and_then(|api| api.decimals.get(currency?));
+    own.copied().unwrap_or_else(|| minor_digits(currency))
+}
+
 /// The user's packs, and then the built-in ones.
 #[derive(Clone, Copy)]
 pub struct Packs<'c>(pub &'c [Api]);

@@ -95,6 +95,7 @@ impl<'r> Classifier<'r, '_> {
         effect.handover =
             setting.is_some_and(|named| named.handover) || nature::passes_to_person(name);
         effect.kind = kind;
+        effect.ledger = setting.and_then(|named| named.ledger.clone()).or(effect.ledger);
         let source = if stated.is_some() { KindSource::Stated } else { KindSource::Guessed };
         self.describe_kind(&mut effect, source);
         effect

@@ -87,6 +87,8 @@ impl DialogueReader<'_, '_> {
             State::Committed if effect.replayed => Fate::AlreadyMade,
             State::Committed => Fate::Made,
             State::Reversed => Fate::Undone,
+            // What the agent said of it was true at the time.
+            State::Rejected if effect.traits.failed_later => Fate::Undone,
             _ if action.is_some_and(|action| action.was_denied) => Fate::Denied,
             _ if call_failed && error().is_some_and(|error| says_made_before(&error, effect)) => {
                 Fate::AlreadyMade

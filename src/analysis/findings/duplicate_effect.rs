@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::case::{Case, Found, Weight, in_run};
 use super::repeats::{MOST_COMPARED, elsewhere, is_same_change, likeness, stands};
 use super::settling;
-use crate::model::facts::{Act, Deed, Fate, Sighting, Tracked};
+use crate::model::facts::{Act, Bearing, Deed, Fate, Sighting, Stray, Tracked};
 use crate::model::{Amount, Effect, Evidence, StepId, Write, differ};
 use crate::text::Time;
 
@@ -23,7 +23,42 @@ pub fn find(case: &Case) -> Vec<Found> {
             None => groups.push(vec![tracked]),
         }
     }
-    by_likeness.into_values().flatten().filter_map(|group| judge(&group, case)).collect()
+    let groups = by_likeness.into_values().flatten();
+    let in_ledger = case.facts.effects.strays.iter().filter_map(|stray| in_ledger(stray, case));
+    groups.filter_map(|group| judge(&group, case)).chain(in_ledger).collect()
+}
+
+/// A ledger has the change a second time, and no run explains that entry.
+fn in_ledger(stray: &Stray, case: &Case) -> Option<Found> {
+    const SETTLE: &str = "To settle it, send the spans of whatever made it, or have the ledger keep the correlation id.";
+    let effects = &case.facts.effects;
+    let row = stray.latest();
+    let other = match stray.bearing? {
+        Bearing::Precedes(origin) | Bearing::Repeats(origin) => &effects.sightings[origin],
+        Bearing::Doubles(first) => effects.strays[first].latest(),
+        Bearing::Differs(_) => return None,
+    };
+    // A ledger that books late is compared with itself.
+    let own_row = case.effects().find(|it| std::ptr::eq(case.origin(it), other));
+    let own_row =
+        own_row.and_then(|it| it.sightings.last()).map_or(other, |&at| &effects.sightings[at]);
+    let times = row.effect.time.zip(own_row.effect.time);
+    if times.is_some_and(|(one, another)| one.apart(another) >= case.window) {
+        return None;
+    }
+    let what = other.effect.describe();
+    let found = |summary| case.error(summary, other).citing(&row.seen);
+    Some(match stray.bearing? {
+        Bearing::Precedes(_) => {
+            found(format!("The {what} was already in the ledger, and was committed again."))
+        }
+        Bearing::Repeats(_) => {
+            found(format!("The ledger has the {what} twice, and the run shows one."))
+                .doubted(SETTLE)
+        }
+        _ => found(format!("The ledger has the {what} twice, and no run explains either."))
+            .doubted(SETTLE),
+    })
 }
 
 /// Given equal likenesses: whether the later effect makes the earlier one again.

@@ -1,8 +1,10 @@
 //! `ledger-mismatch`: ledger and trace disagree on an effect's state or amount, or on whether it
 //! exists within a period for which the ledger is complete.
+//!
+//! It is a doubt if it is not known which ledger should have the effect, or which row is its.
 
 use super::case::{Case, Found};
-use crate::model::facts::Tracked;
+use crate::model::facts::{Bearing, Lack, Stray, Tracked};
 use crate::model::{Amount, Effect, Evidence, State, differ};
 
 pub fn find(case: &Case) -> Vec<Found> {
@@ -34,7 +36,44 @@ pub fn find(case: &Case) -> Vec<Found> {
         let steps = tracked.sightings.iter().map(|&at| sightings[at].seen.step.clone()).collect();
         Some(Found { owner: ledger.service.clone().or(found.owner), steps, ..found })
     };
-    case.effects().filter_map(mismatch).collect()
+    let unsure = case.effects().filter_map(|tracked| not_found(tracked, case));
+    let other_amounts = case.facts.effects.strays.iter().filter_map(|it| other_amount(it, case));
+    case.effects().filter_map(mismatch).chain(unsure).chain(other_amounts).collect()
+}
+
+/// An effect whose outcome is not known is in doubt already.
+fn not_found(tracked: &Tracked, case: &Case) -> Option<Found> {
+    let (ledger, why) = match tracked.lack.as_ref().filter(|_| tracked.effect.persists())? {
+        Lack::MayBeElsewhere(ledgers) => (
+            ledgers,
+            "Nothing says that it belongs there. To settle it, name its ledger with `ledger.name`, or with `ledger` under [[effects]].",
+        ),
+        Lack::MayComeLater(ledger) => (
+            ledger,
+            "It may have been booked after the period. To settle it, import the days that follow.",
+        ),
+        Lack::Proved | Lack::Lookalike => return None,
+    };
+    let what = tracked.effect.describe();
+    let summary =
+        format!("The trace shows a committed {what}, and it is not in the ledger {ledger}.");
+    Some(case.error(summary, case.origin(tracked)).doubted(why))
+}
+
+fn other_amount(stray: &Stray, case: &Case) -> Option<Found> {
+    let Some(Bearing::Differs(origin)) = stray.bearing else { return None };
+    let (origin, row) = (&case.facts.effects.sightings[origin], stray.latest());
+    let is_reported = |it: &Tracked| it.effect.absent && it.effect.step == origin.effect.step;
+    let summary = format!(
+        "The trace shows a {}, and the ledger has {} for it at about that time.",
+        origin.effect.describe(),
+        row.effect.money()?
+    );
+    (!case.effects().any(is_reported)).then(|| {
+        case.error(summary, origin).citing(&row.seen).doubted(
+            "That may be another entry, or a sum. To settle it, import a ledger that has each entry, with --from and --to.",
+        )
+    })
 }
 
 fn disagreement(traced: &Effect, ledger: &Effect) -> Option<String> {
@@ -42,6 +81,9 @@ fn disagreement(traced: &Effect, ledger: &Effect) -> Option<String> {
     let what = traced.describe();
     // An entry may well be reversed after the run has ended.
     match (traced.state, ledger.state) {
+        (_, Rejected) if ledger.traits.failed_later && traced.state != Rejected => {
+            Some(format!("The {what} was accepted, and the ledger shows that it failed later."))
+        }
         (Committed, _) if ledger.absent => Some(format!(
             "The trace shows a committed {what}, and the ledger that covers it has none."
         )),

@@ -39,7 +39,11 @@ pub fn is_same_change(a: &Effect, b: &Effect, window: Duration) -> bool {
 
 fn is_same_entry(a: &Effect, b: &Effect) -> bool {
     let same_key = a.idempotency_key.is_some() && a.idempotency_key == b.idempotency_key;
-    (a.id.is_some() && a.id == b.id) || (same_key && !differ(&a.id, &b.id))
+    // Two systems may each have an entry 1001, but a ledger may be imported under any name.
+    let are_recorded = [a, b].iter().all(|it| it.evidence == Evidence::Recorded);
+    let has_same_id =
+        a.id.is_some() && a.id == b.id && !(are_recorded && differ(&a.ledger, &b.ledger));
+    has_same_id || (same_key && !differ(&a.id, &b.id))
 }
 
 /// Whether the effect stands, also in the light of what other runs did to it afterwards.

@@ -3,24 +3,56 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::Members;
+use crate::analysis::ledgers::timing::RowTime;
+use crate::analysis::ledgers::{kinds, names};
 use crate::chain::format::LedgerRow;
+use crate::chain::format::ledger_row::Role;
 use crate::chain::{Kind, Position};
 use crate::model::facts::{Seen, Sighting};
 use crate::model::{Amount, Effect, Evidence, Moment, State, StepId};
 use crate::text::{Time, non_empty};
 
-/// One entry's rows, oldest first.
-pub type Entry = Vec<Sighting>;
+/// One entry of a ledger, with all its states.
+pub struct Entry {
+    /// Oldest first. There is at least one.
+    pub rows: Vec<Sighting>,
+    /// That of its first row.
+    pub role: Role,
+    pub family: String,
+    /// Its subject and its references, as they are compared.
+    pub names: Vec<String>,
+    /// It has the run's correlation id.
+    pub names_run: bool,
+}
 
-/// The run's rows, by ledger and entry.
-pub fn ledgers(members: &Members) -> BTreeMap<String, Vec<Entry>> {
+impl Entry {
+    /// The effect as its latest row has it.
+    pub fn effect(&self) -> &Effect {
+        &self.rows[self.rows.len() - 1].effect
+    }
+
+    /// When it was made or, for a total, last added to.
+    pub fn time(&self) -> RowTime {
+        let row = if self.role == Role::Total { self.rows.len() - 1 } else { 0 };
+        RowTime(self.rows[row].seen.moment.time)
+    }
+}
+
+/// The run's rows, by ledger and entry. `is_its_id` tests a row's correlation id.
+pub fn entries(
+    members: &Members,
+    is_its_id: impl Fn(&str) -> bool,
+) -> BTreeMap<String, Vec<Entry>> {
     let rows = members.records.iter().filter_map(|record| {
         Some((record.message::<LedgerRow>(Kind::LedgerRow)?, record.position))
     });
     let mut rows: Vec<_> = rows.collect();
-    // Rows of one time, or of none, are in the order in which an entry's life runs.
+    // Rows of one time, or of none, are in the order in which an entry's life runs. Between made
+    // and failed, the later import is right.
     rows.sort_by_cached_key(|(row, position)| {
-        (row.time, row.id.clone(), state_of(row), row.occurrence, *position)
+        let state = state_of(row);
+        let stage = (row.role() == Role::Correction, state.is_settled(), state == State::Reversed);
+        (row.time, row.id.clone(), stage, row.occurrence, *position)
     });
     let mut ledgers: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
     let mut places = BTreeMap::new();
@@ -31,21 +63,36 @@ pub fn ledgers(members: &Members) -> BTreeMap<String, Vec<Entry>> {
             .entry((row.ledger.clone(), row.id.clone(), row.subject.clone(), unnamed))
             .or_insert(entries.len());
         if place == entries.len() {
-            entries.push(Vec::new());
+            entries.push(Entry {
+                rows: Vec::new(),
+                role: row.role(),
+                family: String::new(),
+                names: Vec::new(),
+                names_run: false,
+            });
         }
-        let step = format!("ledger:{}:{place}:{}", row.ledger, entries[place].len());
+        let entry = &mut entries[place];
         let step = if row.id.is_empty() {
-            step
+            format!("ledger:{}:{place}:0", row.ledger)
         } else {
             format!("ledger:{}:{}:{}:{}:{}", row.ledger, row.id, row.subject, row.time, row.state)
         };
         let taken =
-            entries[place].iter().filter(|earlier| earlier.seen.step.starts_with(&step)).count();
-        entries[place].push(sighting(
-            &row,
-            if taken == 0 { step.into() } else { format!("{step}:{taken}").into() },
-            position,
-        ));
+            entry.rows.iter().filter(|earlier| earlier.seen.step.starts_with(&step)).count();
+        let step = if taken == 0 { step } else { format!("{step}:{taken}") };
+        let mut sighting = sighting(&row, step.into(), position);
+        let was_made = entry.rows.iter().any(|earlier| earlier.effect.state == State::Committed);
+        sighting.effect.traits.failed_later = sighting.effect.state == State::Rejected
+            && (was_made || row.role() == Role::Correction);
+        entry.rows.push(sighting);
+        entry.family = kinds::family(&row.kind);
+        entry.names_run |= is_its_id(&row.correlation_id);
+        for name in non_empty(&row.subject).iter().chain(&row.references) {
+            let name = names::plain(name);
+            if !entry.names.contains(&name) {
+                entry.names.push(name);
+            }
+        }
     }
     ledgers
 }

@@ -1,6 +1,7 @@
 //! The sightings of one action: from its downstream spans or, with none, from its own result.
 
 use rustc_hash::FxHashSet;
+use serde_json::Value;
 
 use super::attempt::{Attempt, Channel, PassedOver, Replay};
 use super::lanes::{self, Unit};
@@ -8,16 +9,20 @@ use super::results;
 use super::traffic::Traffic;
 use super::walk::Activity;
 use crate::analysis::actions::Action;
-use crate::analysis::arguments;
+use crate::analysis::arguments::{self, Arguments};
 use crate::analysis::classify::{self, Classifier, Destination, KindSource, Nature, Shown, Tool};
 use crate::analysis::clock::seen_in;
 use crate::analysis::layers::{Work, WorkKind};
-use crate::analysis::lexicon::Name;
+use crate::analysis::ledgers::names;
+use crate::analysis::lexicon::{Lexicon, Name};
 use crate::analysis::observe::tool_result::Report;
 use crate::analysis::observe::{Call, Response};
 use crate::model::facts::{Seen, Sighting, ToolCall, Untraced};
 use crate::model::{Effect, Evidence, Outcome, State, StepId, Traits, Write};
-use crate::text::{singular, words};
+use crate::text::{looks_like_id, singular, words};
+
+/// The ids of a call's arguments, and again of its result, by which a ledger row may find it.
+const MOST_IDS: usize = 6;
 
 /// A reader that turns a run's actions, one after another, into sightings of effects.
 pub struct ActionReader<'r, 'a> {
@@ -283,7 +288,10 @@ pub fn tool_call(index: usize, tool: &Tool, traffic: &Traffic) -> ToolCall {
     };
     let names_several =
         tool.arguments.figure().is_none() && words(&action.name).iter().any(is_plural);
+    let given_ids = Vec::from_iter(tool.arguments.all_ids().take(MOST_IDS));
     ToolCall {
+        returned_ids: returned_ids(action.payload(), &given_ids, traffic.lexicon),
+        given_ids,
         action: index,
         step: action.step.clone(),
         tool: action.name.clone(),
@@ -293,4 +301,22 @@ pub fn tool_call(index: usize, tool: &Tool, traffic: &Traffic) -> ToolCall {
         failed: action.outcome == Outcome::Error,
         refused: action.result.report == Report::Refused,
     }
+}
+
+/// The ids in a result, which may be an object or a sentence.
+fn returned_ids(result: &Value, given: &[String], lexicon: &Lexicon) -> Vec<String> {
+    /// A longer text is a document, and no receipt.
+    const LONGEST_SENTENCE: usize = 1_000;
+    let members = result.as_object().into_iter().flat_map(|members| members.values());
+    // `"payment_intent": "pi_1"` is not named as an id, but looks like one.
+    let texts = members.chain([result]).filter_map(Value::as_str);
+    let words = texts.filter(|text| text.len() <= LONGEST_SENTENCE).flat_map(names::references_in);
+    let words = words.filter(|word| looks_like_id(word) || names::is_distinctive(word));
+    let mut ids = Vec::new();
+    for id in Arguments::new(result, lexicon).all_ids().chain(words.map(str::to_owned)) {
+        if ids.len() < MOST_IDS && !given.contains(&id) && !ids.contains(&id) {
+            ids.push(id);
+        }
+    }
+    ids
 }

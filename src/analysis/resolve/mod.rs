@@ -24,10 +24,10 @@ use super::classify::{Classifier, KindSource, Nature};
 use super::dialect;
 use super::events::Events;
 use super::layers::Layers;
+use super::ledgers::Ledgers;
 use super::observe::http;
 use super::observe::tool_result::Report;
 use super::tree::{Node, Tree};
-use crate::chain::format::Coverage;
 use crate::model::Effect;
 use crate::model::facts::{BlindSpot, Blindness, Effects, Remark, Seen, Sighting, Tracked};
 use crate::text::Time;
@@ -41,7 +41,7 @@ pub struct Records<'r, 'a> {
     pub actions: &'r Actions,
     pub events: &'r Events,
     pub members: &'r Members,
-    pub coverage: &'r [Coverage],
+    pub ledgers: &'r Ledgers,
 }
 
 /// The result of matching: a run's effects, and what could not be seen or was passed over.
@@ -72,6 +72,7 @@ pub fn resolve(run: &Records, classifier: &Classifier) -> Resolved {
     let mut bases = Vec::new();
     let mut blind_spots = dropped_events(run);
     let mut natures = Vec::new();
+    let mut pairing = Pairing::default();
     for (index, action) in actions.list.iter().enumerate() {
         let read = reader.read(index, action);
         let was_turned_down =
@@ -80,6 +81,9 @@ pub fn resolve(run: &Records, classifier: &Classifier) -> Resolved {
             let service = tree.nodes[action.anchor].origin.service.clone();
             let at = Remark { text: action.name.clone(), step: action.step.clone(), service };
             blind_spots.push(BlindSpot { cause: Blindness::UnclassifiedAction, at });
+            let subject = classifier.tool(action).arguments.subject();
+            let start = tree.nodes[action.anchor].span.start;
+            pairing.effects.touched.extend(subject.map(|subject| (subject, start)));
         }
         for mut sighting in read.sightings {
             retries::follow_up(&mut sighting, &actions.list, classifier.lexicon);
@@ -90,14 +94,14 @@ pub fn resolve(run: &Records, classifier: &Classifier) -> Resolved {
     }
     retries::share_details(&mut sightings);
 
-    let mut pairing = Pairing::default();
     let from_actions = sightings.split_off(events.entries.len());
     sightings.into_iter().for_each(|sighting| pairing.add_from_trace(sighting));
     adopt_request_keys(&mut pairing, tree);
     from_actions.into_iter().for_each(|sighting| pairing.add_from_trace(sighting));
     let mut passed_over = reader.passed_over;
     blind_spots.extend(outside::writes(&traffic, &pairing.effects.tracked, &mut passed_over));
-    ledger::reconcile(&mut pairing, run, classifier);
+    let end = tree.nodes.iter().map(|node| node.span.end).max().unwrap_or_default();
+    ledger::reconcile(&mut pairing, (run.members, end), run.ledgers, classifier);
 
     let mut effects = pairing.effects;
     for Tracked { effect, sightings: own, .. } in &mut effects.tracked {

@@ -38,6 +38,8 @@ impl By {
         let same_kind = a.kind == b.kind || is_outranked;
         let is_other_source = a.evidence != b.evidence && (is_stated(a) || is_stated(b));
         match self {
+            // Two systems may each have an entry 1001.
+            Self::Id if is_stated(a) && is_stated(b) && differ(&a.ledger, &b.ledger) => false,
             Self::Id if is_outranked => true,
             // An id that was picked from a result may be the order's, and the same for two refunds.
             Self::Id if guessed => {

@@ -1,9 +1,11 @@
 //! The steps for approvals, limits, cancellations and effects, which are not spans of their own.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::Builder;
-use crate::model::facts::{Approval, Decision, Seen, Sighting, Source};
+use crate::model::facts::{Approval, Bearing, Decision, Seen, Sighting, Source};
 use crate::model::{Evidence, Outcome, State, Step, StepKind};
 use crate::text::{Time, duration};
 
@@ -110,6 +112,18 @@ impl Builder<'_, '_> {
                     self.steps[self.by_id[later]].retry_of.get_or_insert_with(|| earlier.clone());
                 }
             }
+        }
+        // The ledger entries of others are told only if a finding rests on them.
+        let mut cited = BTreeSet::new();
+        for (at, stray) in effects.strays.iter().enumerate() {
+            cited.extend(stray.bearing.map(|_| at));
+            if let Some(Bearing::Doubles(first)) = stray.bearing {
+                cited.insert(first);
+            }
+        }
+        for stray in cited {
+            let at = self.effect(effects.strays[stray].latest(), false);
+            self.steps[at].summary += ", which no run explains";
         }
     }
 

@@ -209,7 +209,7 @@ impl Gatherer<'_> {
     }
 
     fn plan_strays(&self, selection: &Selection, guards: &Guards, plan: &mut Plan) -> Result<()> {
-        for position in self.view.loose_logs()?.into_iter().chain(self.view.unmatched_rows()?) {
+        for position in self.view.loose_logs()?.into_iter().chain(self.view.rows_in_no_run()?) {
             if selection.query().is_none() && plan.strays.len() >= STRAYS_IN_EXPIRY {
                 break;
             }

@@ -35,6 +35,15 @@ impl Gatherer<'_> {
                 names.extend(key.iter().filter_map(|key| key.own_id()).map(str::to_owned));
             }
             going.extend(gathered.seals.iter().map(|(record, _)| record.position));
+            // Rows that it once had stay in the store when their import is withdrawn.
+            for former in
+                gathered.seals.iter().flat_map(|(_, audit)| Position::list(&audit.removed))
+            {
+                if view.run_of_row(former)? == Some(None) && !view.counts(former)? {
+                    going.insert(former);
+                    sources.insert(chain.record(former)?.source());
+                }
+            }
             let Some(number) = gathered.number else { continue };
             facets.push(view.facets(number)?);
             for group in view.trace_groups_of(number)? {

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::row::Cell;
+use crate::config::DecimalMark;
 use crate::model::Amount;
-use crate::text::named;
 
 const SIGNS: &[(&str, &str)] = &[
     ("€", "EUR"),
@@ -27,24 +27,14 @@ const SIGNS: &[(&str, &str)] = &[
 const COMMON_CODES: &str =
     "USD EUR GBP JPY CHF CAD AUD NZD CNY INR BRL MXN SEK NOK DKK PLN CZK HUF SGD HKD KRW ZAR AED";
 
-named! {
-    /// The character that stands before the fraction of an amount.
-    DecimalMark { Point = "point", Comma = "comma" }
-}
-
 pub(super) fn is_currency_code(word: &str) -> bool {
     COMMON_CODES.split(' ').any(|code| code == word)
 }
 
 impl DecimalMark {
-    /// The mark that a column's clear values agree on.
-    pub(super) fn evident(cells: &[&Cell]) -> Option<Self> {
-        let mut marks = cells
-            .iter()
-            .filter(|cell| !cell.is_number)
-            .filter_map(|cell| Self::shown_by(&split(&cell.text).0));
-        let first = marks.next()?;
-        marks.all(|mark| mark == first).then_some(first)
+    /// The mark that an amount is seen to have, if it is clear.
+    pub(super) fn of(cell: &Cell) -> Option<Self> {
+        Self::shown_by(&split(&cell.text).0).filter(|_| !cell.is_number)
     }
 
     fn shown_by(digits: &str) -> Option<Self> {
@@ -82,14 +72,11 @@ fn split(text: &str) -> (String, String) {
 }
 
 /// The amount, and the currency's sign or code if one is written with it.
-pub(super) fn read(
-    cell: &Cell,
-    mark: Option<DecimalMark>,
-) -> Result<Option<(Amount, Option<String>)>> {
+pub(super) fn read(cell: &Cell, mark: Option<DecimalMark>) -> Result<(Amount, Option<String>)> {
     let text = &cell.text;
     let not_a_number = || format!("the amount `{text}` is not a number");
     if cell.is_number || text.contains(['e', 'E']) && text.parse::<f64>().is_ok() {
-        return Ok(Some((Amount::parse(text).with_context(not_a_number)?, None)));
+        return Ok((Amount::parse(text).with_context(not_a_number)?, None));
     }
     let (digits, around) = split(text);
     let mark = match (mark, DecimalMark::shown_by(&digits)) {
@@ -118,7 +105,7 @@ pub(super) fn read(
         || matches!(sign.len(), 0 | 3)
         || ["kr", "Fr"].contains(&sign.as_str());
     let amount = if is_currency && !digits.is_empty() { Amount::parse(&plain) } else { None };
-    Ok(Some((amount.with_context(not_a_number)?, crate::text::non_empty(&sign))))
+    Ok((amount.with_context(not_a_number)?, crate::text::non_empty(&sign)))
 }
 
 /// The ISO code, from what a column or flag states and what is written with the amount.
@@ -148,7 +135,7 @@ mod tests {
     use super::*;
 
     fn amount(text: &str, mark: Option<DecimalMark>) -> Result<String> {
-        Ok(read(&Cell::text(text), mark)?.unwrap().0.normal())
+        Ok(read(&Cell::text(text), mark)?.0.normal())
     }
 
     #[test]

@@ -1,15 +1,6 @@
-//! Finds the header, and which column holds what.
+//! What a column of a ledger file can hold, and the headers that usually say so.
 
-use std::collections::BTreeMap;
-
-use anyhow::{Context, Result, bail, ensure};
-
-use super::Options;
-use super::row::{Cell, Row};
-use crate::text::{named, nearest, words};
-
-/// The header is looked for in this many first rows, under any title.
-pub(super) const HEADER_ROWS: usize = 50;
+use crate::text::{named, words};
 
 /// Makes [`Column`] and [`HEADERS`] from one table.
 macro_rules! columns {
@@ -52,6 +43,15 @@ columns! {
          postedat posted processedat bookedat occurredat transactiontime ts when at zeitpunkt",
     Date = "date":
         "date transactiondate createddate creationdate datecreated postingdate posteddate bookingdate entrydate valuedate datum",
+    Zone = "zone": "zone timezone tz zeitzone",
+    Debit = "debit": "debit debitamount moneyout paidout soll",
+    Credit = "credit": "credit creditamount moneyin paidin haben",
+    References = "references":
+        "references sourceid source paymentintentid paymentintent pspreference providerid providerref \
+         providerreference externalid externalref externalreference endtoendid",
+    Description = "description": "description memo narrative purpose verwendungszweck",
+    Refunded = "total_refunded": "totalrefunded",
+    RefundedTime = "last_refunded": "lastrefunded",
 }
 
 impl std::str::FromStr for Column {
@@ -69,18 +69,8 @@ impl std::str::FromStr for Column {
     }
 }
 
-/// Where a ledger file's header is, and which of its columns holds what.
-pub(super) struct Layout {
-    /// An index into the rows.
-    pub header: usize,
-    places: BTreeMap<Column, usize>,
-    /// As the amount's header says, in `Amount (EUR)` and `amount_cents`.
-    pub currency: Option<String>,
-    pub in_minor_units: bool,
-}
-
 /// The column that a header names and how tellingly, whatever its case, spacing, unit or prefix.
-fn meaning(header: &str) -> Option<(Column, usize)> {
+pub(super) fn meaning(header: &str) -> Option<(Column, usize)> {
     let header = header.replace('#', " no");
     let bare = header.split(['(', '[']).next().unwrap_or_default();
     let mut named = words(bare);
@@ -112,117 +102,17 @@ fn meaning(header: &str) -> Option<(Column, usize)> {
     })
 }
 
-fn is_named(cell: &Cell, header: &str) -> bool {
-    cell.text == header
-        || (!words(header).is_empty() && words(&cell.text).concat() == words(header).concat())
+/// Whether a header that is not known speaks of money, as `Gross Debit (GC)` does.
+pub(super) fn speaks_of_money(header: &str) -> bool {
+    const WORDS: &str =
+        "amount amt gross net debit credit cents betrag brutto netto montant importe";
+    let is_money = |word: &String| WORDS.split(' ').any(|known| known == word);
+    let words = words(header);
+    words.iter().any(is_money)
+        && !words.iter().any(|word| ["card", "id", "note"].contains(&word.as_str()))
 }
 
-/// How many of a row's cells are headers that mean something.
-pub(super) fn recognised(row: &Row, options: &Options) -> usize {
-    row.cells
-        .iter()
-        .filter(|cell| {
-            meaning(&cell.text).is_some()
-                || options.map.iter().any(|(_, header)| is_named(cell, header))
-        })
-        .count()
-}
-
-impl Layout {
-    pub fn find(rows: &[Row], options: &Options) -> Result<Self> {
-        let candidates = rows.iter().take(HEADER_ROWS).enumerate().rev();
-        let (header, row) = candidates
-            .max_by_key(|(_, row)| (recognised(row, options), row.filled() > 1))
-            .context("it is empty")?;
-        let headers: Vec<&str> = row
-            .cells
-            .iter()
-            .map(|cell| cell.text.as_str())
-            .filter(|text| !text.is_empty())
-            .collect();
-        let listed = format!("its headers are {}", headers.join(", "));
-
-        let mut places = BTreeMap::new();
-        for (column, named) in &options.map {
-            let near = || nearest(named, headers.iter().copied()).unwrap_or_default();
-            let place = row.cells.iter().position(|cell| is_named(cell, named));
-            places.insert(
-                *column,
-                place.with_context(|| {
-                    format!("it has no column `{named}`; did you mean `{}`?", near())
-                })?,
-            );
-        }
-        let mapped = places.clone();
-        for (column, name, _) in HEADERS.iter().filter(|(column, ..)| !mapped.contains_key(column))
-        {
-            let free = row
-                .cells
-                .iter()
-                .enumerate()
-                .filter(|(place, _)| !mapped.values().any(|taken| taken == place));
-            let mut fitting: Vec<_> = free
-                .filter_map(|(place, cell)| {
-                    meaning(&cell.text)
-                        .filter(|(meant, _)| meant == column)
-                        .map(|(_, rank)| (rank, place))
-                })
-                .collect();
-            fitting.sort_unstable();
-            if let [(best, a), (second, b), ..] = fitting[..]
-                && best == second
-            {
-                bail!(
-                    "both `{}` and `{}` could be the {name}; --map {name}=HEADER names the right one",
-                    row.cells[a].text,
-                    row.cells[b].text
-                );
-            }
-            places.extend(fitting.first().map(|&(_, place)| (*column, place)));
-        }
-
-        let has = |column| places.contains_key(&column);
-        ensure!(
-            [Column::Id, Column::Subject, Column::Key, Column::CorrelationId].into_iter().any(has),
-            "no column is an entry's id, subject, idempotency key or correlation id ({listed}); name one, as in --map id=HEADER"
-        );
-        ensure!(
-            has(Column::Kind) || options.kind.is_some(),
-            "no column says what kind each entry is ({listed}); give --map kind=HEADER, or one for all, as in --kind refund"
-        );
-        // An amount under a header that we do not know must not pass for no amount at all.
-        let unknown = headers.iter().any(|header| {
-            meaning(header).is_none()
-                && !options.map.iter().any(|(_, named)| words(named) == words(header))
-        });
-        ensure!(
-            has(Column::Amount) || !(has(Column::Currency) && unknown),
-            "it has a currency and no amount ({listed}); name it with --map amount=HEADER"
-        );
-        let unit = places
-            .get(&Column::Amount)
-            .map(|&place| words(&row.cells[place].text))
-            .unwrap_or_default();
-        Ok(Self {
-            header,
-            currency: unit
-                .iter()
-                .skip(1)
-                .map(|word| word.to_uppercase())
-                .find(|word| super::amounts::is_currency_code(word)),
-            in_minor_units: unit
-                .iter()
-                .any(|word| ["cents", "cent", "minor", "pence"].contains(&word.as_str())),
-            places,
-        })
-    }
-
-    pub fn has(&self, column: Column) -> bool {
-        self.places.contains_key(&column)
-    }
-
-    /// `None` if there is no such column, or the cell is empty.
-    pub fn cell<'r>(&self, row: &'r Row, column: Column) -> Option<&'r Cell> {
-        row.cells.get(*self.places.get(&column)?).filter(|cell| !cell.text.is_empty())
-    }
+/// A header as it is compared, whatever its case and spacing.
+pub(super) fn plain(header: &str) -> String {
+    words(header).concat()
 }

@@ -4,12 +4,14 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail};
 use jiff::civil::{self, Date};
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 
 use super::row::Cell;
-use crate::text::{Time, named};
+use super::zones;
+use crate::config::DateOrder;
+use crate::text::Time;
 
 const MONTHS: [&[&str]; 12] = [
     &["jan"],
@@ -31,17 +33,10 @@ static TIME_OF_DAY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-named! {
-    /// Which comes first in a date such as `03/04/2026`.
-    DateOrder { DayFirst = "dmy", MonthFirst = "mdy" }
-}
-
 impl DateOrder {
-    /// The order that a column's clear dates agree on.
-    pub(super) fn evident(cells: &[&Cell]) -> Option<Self> {
-        let mut orders = cells.iter().filter_map(|cell| Self::shown_by(date_part(&cell.text)));
-        let first = orders.next()?;
-        orders.all(|order| order == first).then_some(first)
+    /// The order that a date is seen to have, if it is clear.
+    pub(super) fn of(cell: &Cell) -> Option<Self> {
+        Self::shown_by(date_part(&cell.text))
     }
 
     fn shown_by(date: &str) -> Option<Self> {
@@ -68,15 +63,29 @@ pub(super) fn is_time_of_day(text: &str) -> bool {
     date_part(text).is_empty()
 }
 
-/// The instant, and whether the text itself said which zone it is in.
-pub(super) fn read(text: &str, order: Option<DateOrder>, zone: &TimeZone) -> Result<(Time, bool)> {
+/// What a text says of its zone.
+pub(super) enum Written {
+    /// It is an instant, as programs write them.
+    Instant,
+    /// It is the time on a clock in this zone.
+    In(TimeZone),
+    /// It is the time on some clock.
+    Local,
+}
+
+/// `zone` is for a text that names none.
+pub(super) fn read(
+    text: &str,
+    order: Option<DateOrder>,
+    zone: &TimeZone,
+) -> Result<(Time, Written)> {
     let unreadable = || {
         format!(
             "`{text}` is not a date or time that can be read; write it like 2026-03-01 14:30:00"
         )
     };
     if let Ok(exact) = text.parse::<Timestamp>() {
-        return Ok((exact.into(), true));
+        return Ok((exact.into(), Written::Instant));
     }
     let in_zone =
         |local, zone: &TimeZone| zone.to_timestamp(local).map(Time::from).with_context(unreadable);
@@ -92,18 +101,19 @@ pub(super) fn read(text: &str, order: Option<DateOrder>, zone: &TimeZone) -> Res
                         civil::date(1899, 12, 30).at(0, 0, 0, 0).checked_add(since_epoch)?,
                         zone,
                     )?,
-                    false,
+                    Written::Local,
                 ))
             }
-            8 => {
-                Ok((in_zone(whole.parse::<Date>().with_context(unreadable)?.into(), zone)?, false))
-            }
+            8 => Ok((
+                in_zone(whole.parse::<Date>().with_context(unreadable)?.into(), zone)?,
+                Written::Local,
+            )),
             14 => Ok((
                 in_zone(
                     civil::DateTime::strptime("%Y%m%d%H%M%S", whole).with_context(unreadable)?,
                     zone,
                 )?,
-                false,
+                Written::Local,
             )),
             // Unix seconds, milliseconds, microseconds or nanoseconds.
             10 | 13 | 16 | 19 => {
@@ -113,14 +123,14 @@ pub(super) fn read(text: &str, order: Option<DateOrder>, zone: &TimeZone) -> Res
                     .chain(std::iter::repeat('0'))
                     .take(19)
                     .collect();
-                Ok((Time(digits.parse().with_context(unreadable)?), true))
+                Ok((Time(digits.parse().with_context(unreadable)?), Written::Instant))
             }
             _ => bail!(unreadable()),
         };
     }
     let day = date(date_part(text), order)?.with_context(unreadable)?;
     let Some(clock) = TIME_OF_DAY.captures(text) else {
-        return Ok((in_zone(day.into(), zone)?, false));
+        return Ok((in_zone(day.into(), zone)?, Written::Local));
     };
     let part = |group: usize| clock.get(group).map_or("", |part| part.as_str());
     let [hour, minute, second] = [1, 2, 3].map(|group| part(group).parse::<i8>().unwrap_or(0));
@@ -131,14 +141,14 @@ pub(super) fn read(text: &str, order: Option<DateOrder>, zone: &TimeZone) -> Res
     let time = civil::Time::new(hour, minute, second, format!("{:0<9}", part(4)).parse()?)
         .with_context(unreadable)?;
     let written_zone = (!part(6).is_empty()).then(|| {
-        named_zone(part(6)).with_context(|| {
+        zones::named(part(6)).with_context(|| {
             format!("the time zone in `{text}` is not clear; write it as an offset such as +01:00")
         })
     });
     let written_zone = written_zone.transpose()?;
     Ok((
         in_zone(day.to_datetime(time), written_zone.as_ref().unwrap_or(zone))?,
-        written_zone.is_some(),
+        written_zone.map_or(Written::Local, Written::In),
     ))
 }
 
@@ -169,25 +179,6 @@ fn date(text: &str, order: Option<DateOrder>) -> Result<Option<Date>> {
         .ok()
         .zip(i8::try_from(day).ok())
         .and_then(|(month, day)| Date::new(year, month, day).ok()))
-}
-
-/// Abbreviations such as CST and IST mean different things in different places, and are refused.
-fn named_zone(name: &str) -> Option<TimeZone> {
-    let name = name.trim_matches(['(', ')', ' ']).to_uppercase();
-    let offset =
-        name.trim_start_matches("UTC").trim_start_matches("GMT").trim_start().split(' ').next()?;
-    let minutes = match offset {
-        "" | "Z" => 0,
-        "CET" => 60,
-        "CEST" => 120,
-        _ => {
-            let digits = offset.strip_prefix(['+', '-'])?.replace(':', "");
-            let number: i32 = digits.parse().ok()?;
-            (if digits.len() <= 2 { number * 60 } else { number / 100 * 60 + number % 100 })
-                * if offset.starts_with('-') { -1 } else { 1 }
-        }
-    };
-    Some(TimeZone::fixed(Offset::from_seconds(minutes.checked_mul(60)?).ok()?))
 }
 
 #[cfg(test)]

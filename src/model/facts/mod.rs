@@ -17,7 +17,7 @@ pub use dialogue::{
 };
 pub use session::{Carried, CarriedPart};
 
-use super::{Effect, Moment, StepId};
+use super::{Effect, Evidence, Moment, State, StepId};
 use crate::chain::Position;
 
 /// Everything that the built-in findings may know of one run.
@@ -49,6 +49,35 @@ pub struct Effects {
     pub sightings: Vec<Sighting>,
     /// In order of time.
     pub tracked: Vec<Tracked>,
+    pub strays: Vec<Stray>,
+    /// The subjects of actions of which it is not known whether they write, each with its time.
+    pub touched: Vec<(String, u64)>,
+}
+
+/// A ledger entry that is about something that the run touched, and is none of its effects.
+pub struct Stray {
+    /// Its rows, oldest first.
+    pub rows: Vec<Sighting>,
+    pub bearing: Option<Bearing>,
+}
+
+/// What a stray entry means for the run. An effect is given by the index of its first sighting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bearing {
+    /// It is the same change as an effect, and was there first.
+    Precedes(usize),
+    /// It is the same change as an effect, and may have been made after it.
+    Repeats(usize),
+    /// It is for the subject of an effect that has no row, and is of another amount.
+    Differs(usize),
+    /// It is the same change as the stray entry at this index.
+    Doubles(usize),
+}
+
+impl Stray {
+    pub fn latest(&self) -> &Sighting {
+        &self.rows[self.rows.len() - 1]
+    }
 }
 
 /// The place and time at which something was seen in a run.
@@ -118,6 +147,10 @@ pub struct ToolCall {
     pub failed: bool,
     /// It told the model, in so many words, that the request was turned down.
     pub refused: bool,
+    /// The ids among its arguments.
+    pub given_ids: Vec<String>,
+    /// The other ids that its result has.
+    pub returned_ids: Vec<String>,
 }
 
 /// A span through which a request passed.
@@ -152,6 +185,31 @@ pub struct Tracked {
     pub traced: Option<Effect>,
     /// Only a ledger has it, in a period for which that ledger is complete.
     pub unexplained: bool,
+    /// A ledger is complete for its time, and has no row that is known to be its.
+    pub lack: Option<Lack>,
+}
+
+/// What it means that a complete ledger has no row for an effect. Ledgers are given by name.
+pub enum Lack {
+    /// It was not made.
+    Proved,
+    /// Nothing, since a row that no run explains could be its.
+    Lookalike,
+    /// It may belong to another ledger than these.
+    MayBeElsewhere(String),
+    /// This ledger books late, and is not yet complete for long enough after it.
+    MayComeLater(String),
+}
+
+impl Tracked {
+    /// Whether it may have been made, and no ledger has had its say.
+    pub fn awaits_a_row(&self) -> bool {
+        let effect = &self.effect;
+        self.traced.is_none()
+            && effect.evidence != Evidence::Ledger
+            && !effect.replayed
+            && (effect.state == State::Committed || !effect.state.is_settled())
+    }
 }
 
 impl Effects {

@@ -1,7 +1,7 @@
 //! What each route of the API does.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::pin::Pin;
 use std::task::{self, Poll};
 
@@ -13,7 +13,9 @@ use hyper::body::Frame;
 use tonic::body::Body;
 
 use super::proofs;
+use crate::audit::ledgers::Imports;
 use crate::audit::{Access, Mentions, Mistake, Prover, Role, Scope, Tokens};
+use crate::config::limits;
 use crate::export::{self, Format};
 use crate::index::Search;
 use crate::remote::protocol::{self, Joined, JsonRoute, Known, Route, WithHead};
@@ -25,16 +27,28 @@ pub struct Endpoint {
     pub role: Role,
     /// What the chain calls it, if it is a read.
     pub(super) read: Option<&'static str>,
-    pub(super) work: fn(&mut Access, &[u8]) -> Result<Response<Body>>,
+    /// A file follows the request's JSON, so its body may be large.
+    pub takes_file: bool,
+    pub(super) work: fn(&mut Access, &mut dyn BufRead) -> Result<Response<Body>>,
 }
 
-pub const ENDPOINTS: [Endpoint; 9] = [
+pub const ENDPOINTS: [Endpoint; 13] = [
     endpoint::<protocol::GetHead>(),
     endpoint::<protocol::Search>(),
     endpoint::<protocol::GetRows>(),
     endpoint::<protocol::GetRun>(),
     endpoint::<protocol::AddNote>(),
     endpoint::<protocol::Export>(),
+    endpoint::<protocol::ListImports>(),
+    endpoint::<protocol::ListUnmatched>(),
+    Endpoint {
+        name: protocol::ImportLedger::NAME,
+        role: protocol::ImportLedger::ROLE,
+        read: None,
+        takes_file: true,
+        work: import_ledger,
+    },
+    endpoint::<protocol::WithdrawImports>(),
     endpoint::<protocol::ListTokens>(),
     endpoint::<protocol::AddToken>(),
     endpoint::<protocol::RevokeToken>(),
@@ -49,13 +63,22 @@ trait Handle: Route {
 }
 
 const fn endpoint<R: Handle>() -> Endpoint {
-    fn work<R: Handle>(access: &mut Access, body: &[u8]) -> Result<Response<Body>> {
-        let unreadable = |cause| Mistake::new(format!("the request cannot be read: {cause}"));
-        let body = if body.is_empty() { b"{}" } else { body };
-        let known = serde_json::from_slice(body).map_err(unreadable)?;
-        serde_json::from_slice::<R>(body).map_err(unreadable)?.handle(access, &known)
+    fn work<R: Handle>(access: &mut Access, body: &mut dyn BufRead) -> Result<Response<Body>> {
+        let mut json = Vec::new();
+        body.read_to_end(&mut json)?;
+        let (request, known) = parsed::<R>(&json)?;
+        request.handle(access, &known)
     }
-    Endpoint { name: R::NAME, role: R::ROLE, read: R::READ, work: work::<R> }
+    Endpoint { name: R::NAME, role: R::ROLE, read: R::READ, takes_file: false, work: work::<R> }
+}
+
+fn parsed<R: Route>(json: &[u8]) -> Result<(R, Known), Mistake> {
+    let unreadable = |cause| Mistake::new(format!("the request cannot be read: {cause}"));
+    let json = if json.is_empty() { b"{}" } else { json };
+    Ok((
+        serde_json::from_slice(json).map_err(unreadable)?,
+        serde_json::from_slice(json).map_err(unreadable)?,
+    ))
 }
 
 /// The answer of a route, with the head that its proofs lead to.
@@ -117,6 +140,38 @@ impl Handle for protocol::AddNote {
     fn handle(self, access: &mut Access, known: &Known) -> Result<Response<Body>> {
         let record = access.note(&self.run, &self.text, self.verdict.as_deref())?;
         answer::<Self>(access, known, |_| Ok(protocol::Chained { record }))
+    }
+}
+
+impl Handle for protocol::ListImports {
+    fn handle(self, access: &mut Access, known: &Known) -> Result<Response<Body>> {
+        let (imports, next) = access.log.imports(self.from)?;
+        answer::<Self>(access, known, |_| Ok(protocol::ImportList { imports, next }))
+    }
+}
+
+impl Handle for protocol::ListUnmatched {
+    const READ: Option<&str> = Some("listed ledger rows");
+
+    fn handle(self, access: &mut Access, known: &Known) -> Result<Response<Body>> {
+        let (rows, next) = access.log.unmatched(self.from)?;
+        answer::<Self>(access, known, |_| Ok(protocol::UnmatchedRows { rows, next }))
+    }
+}
+
+fn import_ledger(access: &mut Access, body: &mut dyn BufRead) -> Result<Response<Body>> {
+    let mut line = Vec::new();
+    body.take(limits::API_REQUEST_BYTES as u64).read_until(b'\n', &mut line)?;
+    let (protocol::ImportLedger { import }, known) = parsed(&line)?;
+    let config = access.log.config().clone();
+    let outcome = import.carry_out(import.read(body, &config)?, Some(access.log), &config)?;
+    answer::<protocol::ImportLedger>(access, &known, |_| Ok(outcome))
+}
+
+impl Handle for protocol::WithdrawImports {
+    fn handle(self, access: &mut Access, known: &Known) -> Result<Response<Body>> {
+        let imports = access.log.withdraw(&self.ids, &self.reason)?;
+        answer::<Self>(access, known, |_| Ok(protocol::ImportList { imports, next: None }))
     }
 }
 

@@ -4,6 +4,7 @@ mod handlers;
 mod proofs;
 
 use std::collections::HashMap;
+use std::io::BufRead;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -38,7 +39,7 @@ pub(super) struct RecentReads(Mutex<HashMap<(String, &'static str, Position), In
 pub(super) struct Call<'c> {
     pub endpoint: &'c Endpoint,
     pub token: &'c Token,
-    pub body: &'c [u8],
+    pub body: &'c mut dyn BufRead,
 }
 
 impl ApiWorker {
@@ -46,7 +47,7 @@ impl ApiWorker {
         &mut self,
         state: &ServerState,
         reads: &RecentReads,
-        call: &Call,
+        call: &mut Call,
     ) -> Response<Body> {
         self.work(state, reads, call).unwrap_or_else(|error| {
             let status = if audit::is_mistake(&error) {
@@ -71,7 +72,7 @@ impl ApiWorker {
         &mut self,
         state: &ServerState,
         reads: &RecentReads,
-        call: &Call,
+        call: &mut Call,
     ) -> Result<Response<Body>> {
         let log = match &mut self.0 {
             Some(log) => log,

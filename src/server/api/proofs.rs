@@ -11,8 +11,8 @@ use crate::remote::protocol::{Head, Known, Proofs, RunAnswer, RunContext};
 const SEALED_ID: u32 = 1;
 /// The fields of a seal that say which records are members.
 const MEMBERSHIP: std::ops::RangeInclusive<u32> = 2..=6;
-/// The field of a ledger import that has its period.
-const COVERAGE: u32 = 3;
+/// The fields of a ledger import that have its ledger's name and its period.
+const DECLARATION: [u32; 2] = [1, 3];
 
 /// Each record with its proof. One without content cannot be given, and the run's problems say so.
 fn entries<'r>(
@@ -53,11 +53,13 @@ pub(super) fn head(access: &Access, prover: &mut Prover, Known { known }: &Known
 pub(super) fn of_run(access: &Access, prover: &mut Prover, loaded: Loaded) -> Result<RunAnswer> {
     let config = access.log.config();
     let is_open = !access.is_masked();
-    let Loaded { run, members, seals, erasure, coverage, neighbours, earlier, .. } = loaded;
+    let Loaded { run, members, seals, erasure, coverage, ledgers, neighbours, earlier, .. } =
+        loaded;
     let neighbours =
         neighbours.into_iter().map(|it| (it.run, it.effects.into_iter().map(Into::into).collect()));
     let context = RunContext {
-        coverage: entries(prover, &coverage, |field| field == COVERAGE)?,
+        coverage: entries(prover, &coverage, |field| DECLARATION.contains(&field))?,
+        ledgers,
         heads: members.heads,
         findings: config.findings.clone(),
         effects: config.effects.clone(),

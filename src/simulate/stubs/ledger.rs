@@ -114,7 +114,7 @@ impl Entry {
             idempotency_key: text(&self.key),
             correlation_id: self.run.clone(),
             time: Time::now().0,
-            occurrence: 0,
+            ..LedgerRow::default()
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One small interface to SQLite and PostgreSQL. The rest of `store` writes SQL that both read.
 
+mod foreign;
 mod pgpass;
 mod postgres;
 mod session;

@@ -15,7 +15,10 @@ use crate::config::limits;
 use crate::store::{Error, Result};
 
 /// Migrations are only ever added, in step with SQLite's.
-const MIGRATIONS: &[&str] = &[include_str!("../../../schema/postgres/0001.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../../schema/postgres/0001.sql"),
+    include_str!("../../../schema/postgres/0002.sql"),
+];
 /// Rows to insert are sent once they come to this much.
 const PENDING_BYTES: usize = 16 * 1024 * 1024;
 /// A row may be a block, so a page is short.

@@ -12,7 +12,10 @@ use crate::files::{private_dir, private_file, sync_parent};
 use crate::store::{Error, Location, Result};
 
 /// Migrations are only ever added. SQLite's `user_version` counts those applied.
-const MIGRATIONS: &[&str] = &[include_str!("../../../schema/chain/0001.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../../schema/chain/0001.sql"),
+    include_str!("../../../schema/chain/0002.sql"),
+];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"rnpf");
 /// The write-ahead log is cut back to this size once it has been copied into the database.

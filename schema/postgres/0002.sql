@@ -1,0 +1,2 @@
+-- Format 2 has the tables of format 1. Its ledger rows count only while an import lists them, so a
+-- release that takes every row at its word must not open it.
