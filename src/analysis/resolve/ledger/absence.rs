@@ -64,8 +64,8 @@ pub fn judge(effects: &mut Effects, ledgers: &Ledgers, has_rows: bool) {
 
 /// Whether the trace gives anything by which an effect's row would have found this run.
 fn is_findable(effect: &Effect) -> bool {
-    let has_details = effect.id.is_some() || !effect.sizes().is_empty();
+    let details = [effect.subject.is_some(), effect.id.is_some(), !effect.sizes().is_empty()];
     effect.idempotency_key.is_some()
-        || (effect.subject.is_some() && has_details)
+        || details.into_iter().filter(|&is_known| is_known).count() >= 2
         || !effect.traits.is_guessed
 }
