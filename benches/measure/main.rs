@@ -1,8 +1,9 @@
 //! Measures the figures of `docs/performance.md`, on Linux. `cargo bench -- NAME…` takes some of
-//! the parts: `ingest`, `shapes`, `scale`, `erasure` and `postgres`.
+//! the parts: `ingest`, `shapes`, `scale`, `erasure`, `ledger` and `postgres`.
 
 mod baseline;
 mod ingest;
+mod ledger;
 mod postgres;
 #[path = "../../tests/it/support/mod.rs"]
 #[expect(dead_code, unused_imports, reason = "the tests use more of it")]
@@ -33,11 +34,12 @@ fn main() {
     if arguments == [SERVE_BASELINE] {
         return baseline::serve("store".as_ref());
     }
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("ingest", against_baseline),
         ("shapes", other_shapes),
         ("scale", at_scale),
         ("erasure", erasure),
+        ("ledger", ledger::measure),
         ("postgres", postgres::measure),
     ];
     let wanted = parts.iter().filter(|(name, _)| {

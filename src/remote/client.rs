@@ -187,7 +187,7 @@ impl Remote {
         import: ledgers::Request,
         file: &mut dyn Read,
     ) -> Result<ledgers::Outcome> {
-        Ok(self.exchange_with(&protocol::ImportLedger { import }, Some(file))?.answer)
+        Ok(self.exchange_with(&protocol::ImportLedger { import }, Some(file))?.answer.outcome)
     }
 
     fn row(&mut self, name: &str) -> Result<Option<ListedRow>> {

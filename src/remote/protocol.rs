@@ -57,7 +57,7 @@ routes! {
     Export: "export", Audit;
     ListImports: "ledger/list", Audit => ImportList;
     ListUnmatched: "ledger/unmatched", Audit => UnmatchedRows;
-    ImportLedger: "ledger/import", Admin => ledgers::Outcome;
+    ImportLedger: "ledger/import", Admin => ImportOutcome;
     WithdrawImports: "ledger/withdraw", Admin => ImportList;
     ListTokens: "tokens", Admin => TokenList;
     AddToken: "tokens/add", Admin => NewToken;
@@ -259,6 +259,12 @@ pub struct UnmatchedRows {
 #[derive(Serialize, Deserialize)]
 pub struct ImportLedger {
     pub import: ledgers::Request,
+}
+
+/// What an import came to, or would.
+#[derive(Serialize, Deserialize)]
+pub struct ImportOutcome {
+    pub outcome: ledgers::Outcome,
 }
 
 /// Asks to take imports back.

@@ -165,7 +165,7 @@ fn import_ledger(access: &mut Access, body: &mut dyn BufRead) -> Result<Response
     let (protocol::ImportLedger { import }, known) = parsed(&line)?;
     let config = access.log.config().clone();
     let outcome = import.carry_out(import.read(body, &config)?, Some(access.log), &config)?;
-    answer::<protocol::ImportLedger>(access, &known, |_| Ok(outcome))
+    answer::<protocol::ImportLedger>(access, &known, |_| Ok(protocol::ImportOutcome { outcome }))
 }
 
 impl Handle for protocol::WithdrawImports {

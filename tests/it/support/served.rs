@@ -36,6 +36,13 @@ pub fn signal(process: u32, name: &str) {
     assert!(sent.unwrap().success());
 }
 
+/// In bytes, where the system tells.
+pub fn peak_memory(process: u32) -> Option<usize> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim().trim_end_matches(" kB").parse::<usize>().ok()? * 1024)
+}
+
 impl Sandbox {
     pub fn serve(&self) -> Served {
         self.serve_by(self.command(&ON_FREE_PORTS))
@@ -63,11 +70,8 @@ impl Served {
         self.child.id()
     }
 
-    /// In bytes, where the system tells.
     pub fn peak_memory(&self) -> Option<usize> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process())).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-        Some(line.trim().trim_end_matches(" kB").parse::<usize>().ok()? * 1024)
+        peak_memory(self.process())
     }
 
     pub fn client(&self) -> Client {
