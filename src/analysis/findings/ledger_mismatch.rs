@@ -34,7 +34,9 @@ pub fn find(case: &Case) -> Vec<Found> {
         };
         let found = case.error(summary, case.origin(tracked));
         let steps = tracked.sightings.iter().map(|&at| sightings[at].seen.step.clone()).collect();
-        Some(Found { owner: ledger.service.clone().or(found.owner), steps, ..found })
+        // Nobody in the trace made it fail afterwards.
+        let keeper = ledger.ledger.clone().filter(|_| ledger.traits.failed_later);
+        Some(Found { owner: ledger.service.clone().or(keeper).or(found.owner), steps, ..found })
     };
     let unsure = case.effects().filter_map(|tracked| not_found(tracked, case));
     let other_amounts = case.facts.effects.strays.iter().filter_map(|it| other_amount(it, case));

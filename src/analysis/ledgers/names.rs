@@ -8,7 +8,10 @@ const LONGEST_REFERENCE: usize = 128;
 
 /// A name as it is compared, so that `#ORD-7` and `ord-7` are one.
 pub fn plain(name: &str) -> String {
-    name.trim_start_matches('#').to_lowercase()
+    let name = name.trim_start_matches('#');
+    // A column of numbers with a gap in it is often saved as decimals.
+    let number = name.strip_suffix(".0").filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
+    number.unwrap_or(name).to_lowercase()
 }
 
 pub fn are_same(a: &str, b: &str) -> bool {
@@ -67,6 +70,7 @@ mod tests {
             ("re_3Qx1", "re_9", true),
             ("#1001", "1002", true),
             ("#1001", "1001", false),
+            ("1001.0", "1001", false),
             ("re_3Qx1", "txn_3Qx1", false),
             ("17", "8825302345678902", false),
         ] {

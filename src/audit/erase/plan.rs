@@ -214,6 +214,11 @@ impl Gatherer<'_> {
                 break;
             }
             let Some(record) = self.chain.readable(position)? else { continue };
+            if let Selection::OlderThan(age) = selection
+                && guards.ages.of(position, record.time()) < *age
+            {
+                continue;
+            }
             let facets = stray_facets(&record);
             let mut texts = Texts::of_record(&record);
             let source = self.chain.readable(record.source())?;
@@ -223,7 +228,7 @@ impl Gatherer<'_> {
                     search.covers(record.time(), record.time())
                         && search.query.matches_exactly(&facets, &texts)
                 }
-                Selection::OlderThan(age) => guards.ages.of(position, record.time()) >= *age,
+                Selection::OlderThan(_) => true,
             };
             if is_covered {
                 match guards.obstacle(&facets, &texts, Some(&record)) {

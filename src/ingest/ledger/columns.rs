@@ -1,5 +1,7 @@
 //! What a column of a ledger file can hold, and the headers that usually say so.
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::text::{named, words};
 
 /// Makes [`Column`] and [`HEADERS`] from one table.
@@ -114,5 +116,14 @@ pub(super) fn speaks_of_money(header: &str) -> bool {
 
 /// A header as it is compared, whatever its case and spacing.
 pub(super) fn plain(header: &str) -> String {
-    words(header).concat()
+    words(&composed(header)).concat()
+}
+
+/// A word as it is matched with a pattern, however its accents and spaces were typed.
+pub(super) fn folded(word: &str) -> String {
+    composed(word).to_lowercase()
+}
+
+fn composed(text: &str) -> String {
+    text.nfkc().collect()
 }

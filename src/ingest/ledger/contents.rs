@@ -273,7 +273,7 @@ impl Ledger {
 
     /// Its rows in batches, each of which holds the store's lock only briefly.
     pub fn batches(&mut self, masker: &Masker) -> Result<impl Iterator<Item = Result<Batch>>> {
-        const ROWS_IN_BATCH: usize = 4_096;
+        const ROWS_IN_BATCH: usize = 12_288;
         const BYTES_IN_BATCH: usize = 4 * 1024 * 1024;
         let opening = self.opening(masker);
         let mut rows = self.rows(masker)?;

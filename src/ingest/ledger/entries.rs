@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 
 use super::collector::Collector;
-use super::columns::Column;
+use super::columns::{Column, folded};
 use super::layouts::{Vendor, fits_any};
 use super::mapping::Mapping;
 use super::options::Options;
@@ -92,11 +92,14 @@ impl<'r> Reader<'r> {
             out.notice(&row.place, "this is no entry of its own, and was passed over");
             return Ok(());
         }
-        let money = self.money(row, out)?;
+        let (money, nth) = self.money(row, out)?.unzip();
         let Some(Meaning { kind, role, state }) = self.meaning(row, money.as_ref())? else {
             out.notice(&row.place, "this moves no money, and was passed over");
             return Ok(());
         };
+        let is_net =
+            nth > Some(0) && self.mapping.known.is_some_and(|(_, it)| it.gross_for.contains(&kind));
+        let money = money.filter(|_| !is_net);
         let state = match state {
             Some(state) => state,
             None if self.mapping.has(Column::State) => {
@@ -191,8 +194,8 @@ impl<'r> Reader<'r> {
         })
     }
 
-    /// A debit is negative. Of several columns, the first that is not zero counts.
-    fn money(&self, row: &Row, out: &mut Collector) -> Result<Option<Money>> {
+    /// A debit is negative. Of several columns, the first that is not zero counts, and its index is given too.
+    fn money(&self, row: &Row, out: &mut Collector) -> Result<Option<(Money, usize)>> {
         let mut found = None;
         let choices = self.mapping.amount_choices();
         for nth in 0..choices {
@@ -215,9 +218,9 @@ impl<'r> Reader<'r> {
                 "it has both a debit and a credit; --map amount=HEADER names the amount"
             );
             if let Some(money) = amounts.pop() {
-                return Ok(Some(money));
+                return Ok(Some((money, nth)));
             }
-            found = found.or(zeros.into_iter().next());
+            found = found.or(zeros.into_iter().next().zip(Some(nth)));
         }
         Ok(found)
     }
@@ -267,7 +270,7 @@ impl<'r> Reader<'r> {
 
     fn instant(&self, text: &str, row: &Row, out: &mut Collector) -> Result<u64> {
         let in_column = self.mapping.cell(row, Column::Zone).map(|Cell { text, .. }| {
-            (zones::named(text).or(self.options.time_zone.clone()))
+            (zones::named(&folded(text)).or(self.options.time_zone.clone()))
                 .with_context(|| format!("the time zone `{text}` is not clear; name it, as in --time-zone America/Chicago"))
         });
         let known = in_column.transpose()?.or(self.zone.clone());

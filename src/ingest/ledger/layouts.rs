@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::columns::{Column, plain};
+use super::columns::{Column, folded, plain};
 use super::row::{Row, Sheet};
 use crate::config::{Age, DateOrder};
 use crate::model::State;
-use crate::text::fits;
+use crate::text::{fits, words};
 
 static VENDORS: LazyLock<[Vendor; 5]> = LazyLock::new(|| {
     [
@@ -70,6 +70,8 @@ pub(super) struct Layout {
     /// The headers of each field. The first that is filled counts, and of `references` and
     /// `description` all do. An amount goes with the currency at the same index.
     pub columns: BTreeMap<Column, Vec<String>>,
+    /// Kinds for which only the first column of amounts will do, since the others are less the fees.
+    pub gross_for: Vec<String>,
     /// The kind of all its rows.
     pub kind: Option<String>,
     pub minor_units: bool,
@@ -90,7 +92,7 @@ fn all() -> impl Iterator<Item = Known> {
 }
 
 pub(super) fn fits_any(patterns: &[String], text: &str) -> bool {
-    let text = text.to_lowercase();
+    let text = folded(text);
     patterns.iter().any(|pattern| fits(pattern, &text))
 }
 
@@ -154,9 +156,11 @@ impl Vendor {
 
     /// The merchant's own key, if a header is for such data.
     pub fn metadata_key(&self, header: &str) -> Option<String> {
+        let header = words(&folded(header)).join(" ");
         self.metadata.iter().find_map(|pattern| {
             let (before, after) = pattern.split_once('*')?;
-            Some(header.strip_prefix(before)?.strip_suffix(after)?.to_owned())
+            let [before, after] = [before, after].map(|part| words(part).join(" "));
+            Some(header.strip_prefix(&before)?.strip_suffix(&after)?.trim().to_owned())
         })
     }
 }

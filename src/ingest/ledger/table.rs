@@ -21,8 +21,8 @@ pub(super) fn read(mut sheet: Sheet, options: &Options, out: &mut Collector) -> 
         if !is_footer(&row, mapping) {
             let cells =
                 |columns: [Column; 2]| columns.into_iter().flat_map(|it| mapping.cells(&row, it));
-            let amounts =
-                mapping.cells(&row, Column::Amount).chain(cells([Column::Debit, Column::Credit]));
+            let amounts = cells([Column::Amount, Column::Refunded])
+                .chain(cells([Column::Debit, Column::Credit]));
             marks.extend(amounts.filter_map(DecimalMark::of));
             orders.extend(cells([Column::Time, Column::Date]).filter_map(DateOrder::of));
         }
@@ -41,7 +41,9 @@ pub(super) fn read(mut sheet: Sheet, options: &Options, out: &mut Collector) -> 
     last.iter().for_each(|row| {
         out.notice("", &format!("{} is not an entry, and was passed over", row.place))
     });
-    if mapping.known.is_none() && !sheet.is_empty_list && !mapping.has(Column::State) {
+    let may_have_states =
+        mapping.known.is_none_or(|(_, it)| it.columns.contains_key(&Column::State));
+    if may_have_states && !sheet.is_empty_list && !mapping.has(Column::State) {
         out.notice("", "there is no column for the state, so every row counts as committed; --map state=HEADER names one");
     }
     Ok(format(mapping, options))
@@ -63,8 +65,11 @@ fn is_footer(row: &Row, mapping: &Mapping) -> bool {
     let is_total = |word: &String| {
         ["total", "totals", "subtotal", "sum", "summe", "gesamt"].contains(&word.as_str())
     };
+    let is_undated = [Column::Kind, Column::Time, Column::Date]
+        .iter()
+        .all(|&it| mapping.cell(row, it).is_none_or(|cell| cell.text == first));
     let is_bare_sum = filled == 1 && mapping.cell(row, Column::Amount).is_some();
-    (filled <= 3 && words(first).iter().take(2).any(is_total))
+    ((filled <= 3 || is_undated) && words(first).iter().take(2).any(is_total))
         || (filled == 1 && first.contains(' '))
         || is_bare_sum
 }

@@ -120,7 +120,7 @@ fn an_import_of_format_1_is_listed_and_can_be_withdrawn() {
 
 #[test]
 fn an_import_that_is_killed_counts_for_nothing_and_is_taken_up_again() {
-    const ROWS: u64 = 20_000;
+    const ROWS: u64 = 30_000;
     let sandbox = having([refund("ORD-1", 64.5).timing_out()]);
     let others = (1..ROWS).map(|number| format!("x-{number},refund,X-{number},1.50,2026-03-11\n"));
     sandbox

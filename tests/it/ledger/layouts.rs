@@ -1,6 +1,6 @@
 //! The files in `fixtures/ledgers`, one in each of the main layouts.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{MARCH, having, refund, verdict};
 use crate::support::{Sandbox, files_in, list, project};
@@ -235,10 +235,40 @@ fn what_a_layout_cannot_show_is_not_held_against_a_run() {
 }
 
 #[test]
+fn a_refund_that_fails_later_is_not_the_agents_fault() {
+    for file in ["stripe-balance.csv", "stripe-refunds.json"] {
+        let sandbox = having([refund("ORD-2", 10.0).returning(json!({"id": "re_3Pa2"}))]);
+        sandbox.import_ledger(content(file), &[]).exits(0);
+        let run = sandbox.show("run");
+        assert_eq!(verdict(&run), "failed ledger-mismatch rejected/ledger", "{file}");
+        assert_eq!(run["findings"][0]["owner"], "stripe");
+    }
+}
+
+#[test]
 fn a_statement_that_breaks_off_is_refused() {
     for file in ["camt.xml", "ofx.ofx"] {
         let content = content(file);
         let cut = &content[..content.trim_end().rfind('\n').unwrap()];
         Sandbox::new().import_ledger(cut, &[]).exits(2).says("breaks off");
     }
+}
+
+#[test]
+fn an_export_that_was_saved_again_gives_the_same_rows() {
+    let rows = |content: String| {
+        let sandbox = Sandbox::new();
+        sandbox.import_ledger(content, &[]).exits(0);
+        sandbox.lines(&["ledger", "unmatched"])
+    };
+    for (file, typed, retyped) in [
+        ("paypal-german.csv", "Rück", "Ru\u{308}ck"),
+        ("square-transactions.csv", "Pacific Time", "Pacific\u{a0}Time"),
+        ("stripe-itemized.csv", "payment_metadata[order_id]", "Payment Metadata Order Id"),
+        ("stripe-balance.csv", "Radar,,\n", "Radar,,\nTotal,,,145.29,6.60,138.69,,,,135.50,\n"),
+    ] {
+        assert_eq!(rows(content(file).replace(typed, retyped)), rows(content(file)), "{retyped}");
+    }
+    let without_gross = content("adyen-settlement.csv").replace(",200.00,", ",NaN,");
+    Sandbox::new().import_ledger(without_gross, &[]).exits(2).says("line 2: the amount");
 }

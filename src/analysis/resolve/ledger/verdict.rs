@@ -10,7 +10,12 @@ use crate::model::{Amount, Effect, Evidence, State, Traits};
 
 /// Applies one row of an entry to the effect that it was paired with.
 pub fn apply(pairing: &mut Pairing, traced: &Traced, entry: &Entry, row: Sighting) {
-    let told = in_words_of(traced, entry, &row.effect);
+    let mut told = in_words_of(traced, entry, &row.effect);
+    // A list may have only an entry's last state. That its id was given out as made shows the first.
+    told.traits.failed_later |= (traced.effect.state, told.state)
+        == (State::Committed, State::Rejected)
+        && told.id.is_some()
+        && told.id == traced.effect.id;
     settle(pairing, traced.at, told, row);
 }
 
