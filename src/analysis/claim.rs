@@ -75,6 +75,12 @@ impl Claim {
         Self::Lacking(size.size().normal())
     }
 
+    /// The claims under which the row of an effect that has an id or a key is listed.
+    pub fn naming(effect: &Effect) -> impl Iterator<Item = Self> {
+        let id = effect.id.as_ref().and_then(|id| Self::id(id, effect.amount.map(Amount::size)));
+        Self::identifying(effect).into_iter().chain([id]).flatten()
+    }
+
     /// The claims that tell an entry from all others, the surest first.
     fn identifying(effect: &Effect) -> [Option<Self>; 3] {
         let key = |subject| Some(Self::Key(effect.idempotency_key.clone()?, subject));

@@ -145,9 +145,12 @@ impl Pass<'_> {
             if audit.previous == 0 { BTreeSet::new() } else { before.0.into_iter().collect() };
         Position::list(&audit.removed).for_each(|position| _ = members.remove(&position));
         members.extend(Position::list(&audit.added));
-        self.db
-            .prepare_cached("INSERT OR IGNORE INTO sealed_rows SELECT position, run FROM ledger_rows WHERE run = ?1")?
-            .execute([run])?;
+        // A row may have gone to another run since, and this seal names it all the same.
+        if self.tables().exists("SELECT 1 FROM ledger_rows", [])? {
+            let sql = "INSERT OR IGNORE INTO sealed_rows SELECT position, ?1 FROM ledger_rows
+                       WHERE position IN (SELECT value FROM json_each(?2))";
+            self.db.prepare_cached(sql)?.execute((run, serde_json::to_string(&audit.added)?))?;
+        }
         let members = Positions(members.into_iter().collect());
         let unsealed = members.0 != self.tables().positions(run)?.members;
         self.db

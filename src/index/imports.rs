@@ -171,10 +171,14 @@ impl Tables<'_> {
             .collect::<Result<_, _>>()?)
     }
 
-    /// The latest import from a `[[ledger]]` source, whether or not it was withdrawn.
+    /// Whether anything was ever imported from a `[[ledger]]` source, even if it was withdrawn.
+    pub fn has_imported(&self, source: &[u8]) -> Result<bool> {
+        self.exists("SELECT 1 FROM ledger_imports WHERE source = ?1", [source])
+    }
+
+    /// The latest import from a `[[ledger]]` source that was not withdrawn.
     pub fn latest_import_from(&self, source: &[u8]) -> Result<Option<Position>> {
-        let sql =
-            "SELECT position FROM ledger_imports WHERE source = ?1 ORDER BY position DESC LIMIT 1";
+        let sql = "SELECT position FROM ledger_imports WHERE source = ?1 AND withdrawal IS NULL ORDER BY position DESC LIMIT 1";
         Ok(self.column(sql, [source])?.pop())
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::candidates::NEAREST;
 use super::claims::claim_key;
 use super::tables::{RunNumber, Tables};
 use crate::analysis::ledgers::timing::{MOST_EARLY, MOST_LATE};
@@ -50,13 +51,32 @@ impl Tables<'_> {
         if !declarations.is_empty() {
             ledgers.declarations = declarations.iter().filter_map(Declaration::of).collect();
             for effect in in_question {
-                if self.has_lookalike(effect, &ledgers, chain)? {
+                if self.is_in_another_run(effect, chain)?
+                    || self.has_lookalike(effect, &ledgers, chain)?
+                {
                     ledgers.lookalikes.push(effect.step.clone());
                 }
             }
             reading = Reading::new(members, &ledgers, config);
         }
         Ok(Reconciled { reading, ledgers, declarations })
+    }
+
+    /// Whether the effect's row went to another run, as when a retry got the same entry back.
+    fn is_in_another_run(&self, effect: &Effect, chain: &Snapshot) -> Result<bool> {
+        let sql = "SELECT position FROM ledger_keys JOIN counted_rows USING (position)
+                   WHERE key = ?1 AND run IS NOT NULL LIMIT ?2";
+        for claim in Claim::naming(effect) {
+            for position in self.column(sql, [claim_key(&claim), NEAREST])? {
+                let row = chain
+                    .readable(position)?
+                    .and_then(|it| it.message::<LedgerRow>(Kind::LedgerRow));
+                if row.is_some_and(|row| ledgers::is_same_entry(&row, effect)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn has_lookalike(&self, effect: &Effect, ledgers: &Ledgers, chain: &Snapshot) -> Result<bool> {

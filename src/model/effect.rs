@@ -110,6 +110,8 @@ pub struct Traits {
     pub is_unproven_replay: bool,
     /// Its ledger had it as made, and then as failed.
     pub failed_later: bool,
+    /// Before a ledger confirmed it, it was known only from a call and its traffic.
+    pub was_inferred: bool,
 }
 
 /// The way in which an effect was written, as far as the records show. It tells what a repeat would

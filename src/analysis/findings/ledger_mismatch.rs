@@ -4,6 +4,8 @@
 //! It is a doubt if it is not known which ledger should have the effect, or which row is its.
 
 use super::case::{Case, Found};
+use crate::analysis::ledgers::names;
+use crate::analysis::ledgers::timing::RowTime;
 use crate::model::facts::{Bearing, Lack, Stray, Tracked};
 use crate::model::{Amount, Effect, Evidence, State, differ};
 
@@ -15,10 +17,22 @@ pub fn find(case: &Case) -> Vec<Found> {
     let is_all_seen = case.facts.is_complete
         && case.facts.blind_spots.is_empty()
         && !traced().any(|effect| effect.evidence == Evidence::Claimed && effect.traits.is_guessed);
+    let is_older = |tracked: &Tracked| {
+        let [request, row] = [0, tracked.sightings.len() - 1]
+            .map(|at| sightings[tracked.sightings[at]].seen.moment.time);
+        RowTime(row).is_before(request)
+    };
     let mismatch = |tracked: &Tracked| {
         let ledger = &tracked.effect;
+        let mut doubt = None;
         let summary = match &tracked.traced {
-            Some(traced) if ledger.evidence == Evidence::Ledger => disagreement(traced, ledger)?,
+            Some(traced) if ledger.evidence == Evidence::Ledger => {
+                let summary;
+                (summary, doubt) = (other_state(traced, ledger).zip(Some(None)))
+                    .or_else(|| other_money(traced, ledger))
+                    .or_else(|| other_entry(traced, ledger, is_older(tracked)))?;
+                summary
+            }
             None if tracked.unexplained && ledger.state == State::Committed && is_all_seen => {
                 // A ledger adds fees and taxes of its own.
                 let is_agent_work =
@@ -32,7 +46,10 @@ pub fn find(case: &Case) -> Vec<Found> {
             }
             _ => return None,
         };
-        let found = case.error(summary, case.origin(tracked));
+        let mut found = case.error(summary, case.origin(tracked));
+        if let Some(why) = doubt {
+            found = found.doubted(why);
+        }
         let steps = tracked.sightings.iter().map(|&at| sightings[at].seen.step.clone()).collect();
         // Nobody in the trace made it fail afterwards.
         let keeper = ledger.ledger.clone().filter(|_| ledger.traits.failed_later);
@@ -78,12 +95,15 @@ fn other_amount(stray: &Stray, case: &Case) -> Option<Found> {
     })
 }
 
-fn disagreement(traced: &Effect, ledger: &Effect) -> Option<String> {
+/// What is at odds, and why that is only a doubt, if it is.
+type Disagreement = (String, Option<&'static str>);
+
+fn other_state(traced: &Effect, ledger: &Effect) -> Option<String> {
     use State::{Committed, Rejected, Reversed};
     let what = traced.describe();
     // An entry may well be reversed after the run has ended.
     match (traced.state, ledger.state) {
-        (_, Rejected) if ledger.traits.failed_later && traced.state != Rejected => {
+        (was, Rejected) if ledger.traits.failed_later && was != Rejected => {
             Some(format!("The {what} was accepted, and the ledger shows that it failed later."))
         }
         (Committed, _) if ledger.absent => Some(format!(
@@ -92,19 +112,48 @@ fn disagreement(traced: &Effect, ledger: &Effect) -> Option<String> {
         (was @ Committed, is @ Rejected) | (was @ (Rejected | Reversed), is @ Committed) => {
             Some(format!("The trace shows the {what} as {was}, and the ledger has it as {is}."))
         }
-        _ => {
-            let [asked, entered] = [traced, ledger].map(|effect| effect.amount.map(Amount::size));
-            // A replay shows what was asked for, and a guessed amount may be in minor units.
-            let in_minor_units = traced.evidence <= Evidence::Inferred
-                && asked.map(|size| size.in_whole_units(ledger.currency.as_deref())) == entered;
-            let is_other_money =
-                differ(&asked, &entered) || differ(&traced.currency, &ledger.currency);
-            (is_other_money && !traced.replayed && !in_minor_units).then(|| {
-                format!(
-                    "The trace shows a {what}, and the ledger has {}.",
-                    ledger.money().unwrap_or_default()
-                )
-            })
-        }
+        _ => None,
+    }
+}
+
+fn other_money(traced: &Effect, ledger: &Effect) -> Option<Disagreement> {
+    const CONVERTED: &str = "That may be what it was converted to. To settle it, import a file that has the customer's amount and currency.";
+    let [asked, entered] = [traced, ledger].map(|effect| effect.amount.map(Amount::size));
+    // A replay shows what was asked for, and a guessed amount may be in minor units.
+    let in_minor_units = traced.evidence <= Evidence::Inferred
+        && asked.map(|size| size.in_whole_units(ledger.currency.as_deref())) == entered;
+    let differs = [differ(&asked, &entered), differ(&traced.currency, &ledger.currency)];
+    let summary = || {
+        let money = ledger.money().unwrap_or_default();
+        format!("The trace shows a {}, and the ledger has {money}.", traced.describe())
+    };
+    (differs.contains(&true) && !traced.replayed && !in_minor_units)
+        .then(|| (summary(), (differs == [true; 2]).then_some(CONVERTED)))
+}
+
+/// The row has the effect's id and another subject, or is an older entry that is merely like it.
+fn other_entry(traced: &Effect, ledger: &Effect, is_older: bool) -> Option<Disagreement> {
+    const OTHER_NAME: &str = "The ledger may have another name for it. To settle it, give the tool a `subject` under [[effects]].";
+    const OLDER: &str = "To settle it, look its id up in the ledger, or give --time-zone if the file's times are not in UTC.";
+    let conflict = |own: &Option<String>, theirs: &Option<String>| {
+        let (own, theirs) = own.as_ref().zip(theirs.as_ref())?;
+        names::conflict(own, theirs).then(|| theirs.clone())
+    };
+    let what = traced.describe();
+    if traced.replayed || !ledger.persists() {
+        None
+    } else if let Some(subject) = conflict(&traced.subject, &ledger.subject) {
+        // Two bare numbers may be of two series.
+        let is_of_one_series = subject.starts_with(char::is_alphabetic);
+        let summary =
+            format!("The trace shows a {what}, and the ledger has that entry for {subject}.");
+        (is_of_one_series && traced.id.is_some() && traced.id == ledger.id)
+            .then(|| (summary, traced.traits.is_guessed.then_some(OTHER_NAME)))
+    } else {
+        let id = conflict(&traced.id, &ledger.id)?;
+        let summary = format!(
+            "The trace shows a {what}, and the only row like it is {id}, which is older than the request."
+        );
+        is_older.then_some((summary, Some(OLDER)))
     }
 }

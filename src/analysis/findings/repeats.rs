@@ -32,7 +32,8 @@ pub fn likeness(tracked: &Tracked, case: &Case) -> Option<String> {
 /// Given equal likenesses: whether nothing tells the two apart.
 pub fn is_same_change(a: &Effect, b: &Effect, window: Duration) -> bool {
     // Where subject or amount says little, other arguments can show two different things.
-    let says_little = a.amount.is_none() || a.evidence.min(b.evidence) <= Evidence::Inferred;
+    let is_inferred = |it: &Effect| it.evidence <= Evidence::Inferred || it.traits.was_inferred;
+    let says_little = a.amount.is_none() || is_inferred(a) || is_inferred(b);
     let is_close = a.time.zip(b.time).is_none_or(|(a, b)| a.apart(b) < window);
     is_close && !differ(&a.currency, &b.currency) && !(says_little && a.differs_in_particulars(b))
 }

@@ -64,6 +64,13 @@ pub fn misspelt(kind: &str) -> Option<&'static str> {
     COMMON.into_iter().find(|common| !is_a_word && strsim::osa_distance(common, kind) == 1)
 }
 
+/// Whether a row's word is plainly that of one kind. A `credit` or a `return` may be a refund.
+pub fn is_unmistakable(kind: &str) -> bool {
+    let family = family(kind);
+    COMMON.contains(&family.as_str())
+        || [BANK_DEBIT, BANK_CREDIT, "fee", "dispute", "hold"].contains(&family.as_str())
+}
+
 /// A looser test than [`agree`], of two kinds as they are written.
 pub fn resemble(row: &str, effect: &str) -> bool {
     let meant = misspelt(row).map(str::to_owned).or_else(|| mentioned(row));

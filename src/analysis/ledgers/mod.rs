@@ -2,7 +2,9 @@
 //!
 //! Which row is of which effect is decided in `resolve/ledger`.
 
+pub mod copies;
 pub mod kinds;
+pub mod means;
 pub mod names;
 pub mod timing;
 
@@ -12,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chain::format::{Coverage, LedgerImport, LedgerRow};
 use crate::chain::{Kind, Position, Record};
-use crate::model::facts::Seen;
+use crate::model::facts::{Seen, Sighting};
 use crate::model::{Amount, Effect, State, StepId, differ};
 use timing::RowTime;
 
@@ -126,24 +128,37 @@ impl Ledgers {
 
     /// Absence counts only in an effect's own ledger. `shown` has the ledgers in which like effects
     /// of the run were found, which tells whose they are whatever the trace calls it.
-    pub fn absence(&self, effect: &Effect, seen: &Seen, shown: &BTreeSet<&str>) -> Absence {
+    pub fn absence(&self, effect: &Effect, origin: &Sighting, shown: &BTreeSet<&str>) -> Absence {
+        let seen = &origin.seen;
         let family = kinds::family(&effect.kind);
         let having = |fits: &dyn Fn(&Holding) -> bool| -> BTreeSet<&str> {
             let holdings = self.holdings.iter().filter(|it| kinds::agree(&it.family, &family));
             holdings.filter(|it| fits(it)).map(|it| it.ledger.as_str()).collect()
         };
         let mut is_sure = true;
-        let possible = match effect.ledger.as_deref() {
-            Some(name) if self.names().any(|ledger| self.is_called(ledger, name)) => {
-                having(&|it| self.is_called(&it.ledger, name))
-            }
+        let (tool, arguments) = origin.request().unwrap_or_default();
+        let is_imported = |name: &str| self.names().any(|ledger| self.is_called(ledger, name));
+        let in_name = means::named_in(tool);
+        let possible = match effect.ledger.as_deref().or(in_name.filter(|name| is_imported(name))) {
+            Some(name) if is_imported(name) => having(&|it| self.is_called(&it.ledger, name)),
             _ if !shown.is_empty() => shown.clone(),
-            Some(_) => having(&|it| it.ledger == UNNAMED),
+            Some(name) => {
+                // `stripe-eu` may be the file that was imported as `stripe`, or another account.
+                let akin = having(&|it| names::extends(&it.ledger, name));
+                is_sure = akin.is_empty();
+                if is_sure { having(&|it| it.ledger == UNNAMED) } else { akin }
+            }
+            // The file of a vendor has nothing that went by other means.
+            None if in_name.is_some() => having(&|it| it.vendor.is_empty()),
             None => {
                 let with_its_kind = having(&|it| it.family == family);
                 // A bank's statement has all money that left, but not a card's refunds one by one.
-                is_sure = !with_its_kind.is_empty();
-                if is_sure { with_its_kind } else { having(&|_| true) }
+                let in_arguments = arguments.and_then(means::named_in);
+                let went_otherwise = in_arguments.is_some_and(|means| {
+                    !having(&|it| !it.vendor.is_empty() && it.vendor != means).is_empty()
+                });
+                is_sure = !with_its_kind.is_empty() && !went_otherwise;
+                if with_its_kind.is_empty() { having(&|_| true) } else { with_its_kind }
             }
         };
         let complete =
@@ -157,6 +172,20 @@ impl Ledgers {
             complete => Absence::Unsure(complete),
         }
     }
+}
+
+/// Whether a row that was found by an effect's id or key is its entry, and was made.
+pub fn is_same_entry(row: &LedgerRow, effect: &Effect) -> bool {
+    let entry = Effect::of_row(row);
+    let ids = entry.id.as_ref().zip(effect.id.as_ref());
+    let is_of_its_ledger =
+        effect.ledger.as_ref().is_none_or(|own| own.eq_ignore_ascii_case(&row.ledger));
+    let is_its_own = is_of_its_ledger || entry.id.as_deref().is_some_and(names::is_distinctive);
+    is_its_own
+        && entry.state == State::Committed
+        && kinds::resemble(&row.kind, &effect.kind)
+        && !ids.is_some_and(|(own, theirs)| names::conflict(own, theirs))
+        && !differ(&entry.amount.map(Amount::size), &effect.amount.map(Amount::size))
 }
 
 /// Whether a row that no run explains could be an effect's, though nothing ties the two. The
@@ -180,7 +209,10 @@ pub fn could_be_of(row: &LedgerRow, effect: &Effect, ledgers: &Ledgers) -> bool 
     let is_at_its_time = RowTime(row.time).may_lie_within(time, time.saturating_add(lag));
     let has_its_amount =
         entry.amount.map(Amount::size).is_some_and(|it| effect.sizes().contains(&it));
-    kinds::resemble(&row.kind, &effect.kind)
+    // A system's own word, such as `RFND`, may mean anything but another kind that is known.
+    let may_have_its_kind = kinds::resemble(&row.kind, &effect.kind)
+        || (is_about_it && is_at_its_time && !kinds::is_unmistakable(&row.kind));
+    may_have_its_kind
         && has_its_amount
         && !differ(&entry.currency, &effect.currency)
         && entry.state != State::Rejected

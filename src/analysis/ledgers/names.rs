@@ -38,7 +38,14 @@ pub fn shape(name: &str) -> String {
 /// Whether two names are of one series and differ, and so name different things. Two that merely
 /// differ may be two systems' names for one thing.
 pub fn conflict(a: &str, b: &str) -> bool {
-    !are_same(a, b) && shape(a) == shape(b)
+    !are_same(a, b) && shape(a) == shape(b) && !extends(a, b)
+}
+
+/// Whether one name is the other with a part added, as `ORD-7-R1` is `ORD-7`.
+pub fn extends(a: &str, b: &str) -> bool {
+    let (a, b) = (plain(a), plain(b));
+    let added = a.strip_prefix(&b).or(b.strip_prefix(&a));
+    added.is_some_and(|added| added.starts_with(|c: char| !c.is_alphanumeric()))
 }
 
 /// The words of a text that could be references: those with a digit, but for dates and amounts.
@@ -68,6 +75,8 @@ mod tests {
         for (a, b, expected) in [
             ("ORD-99", "ORD-100", true),
             ("re_3Qx1", "re_9", true),
+            ("ORD-7", "ORD-7-R1", false),
+            ("ORD-7", "ORD-71", true),
             ("#1001", "1002", true),
             ("#1001", "1001", false),
             ("1001.0", "1001", false),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::Members;
+use crate::analysis::ledgers::copies::{self, Stored};
 use crate::analysis::ledgers::timing::RowTime;
 use crate::analysis::ledgers::{kinds, names};
 use crate::chain::format::LedgerRow;
@@ -44,34 +45,59 @@ pub fn entries(
     is_its_id: impl Fn(&str) -> bool,
 ) -> BTreeMap<String, Vec<Entry>> {
     let rows = members.records.iter().filter_map(|record| {
-        Some((record.message::<LedgerRow>(Kind::LedgerRow)?, record.position))
+        let row = record.message::<LedgerRow>(Kind::LedgerRow)?;
+        Some(Stored { row, position: record.position, import: record.source() })
     });
     let mut rows: Vec<_> = rows.collect();
     // Rows of one time, or of none, are in the order in which an entry's life runs. Between made
     // and failed, the later import is right.
-    rows.sort_by_cached_key(|(row, position)| {
-        let state = state_of(row);
-        let stage = (row.role() == Role::Correction, state.is_settled(), state == State::Reversed);
-        (row.time, row.id.clone(), stage, row.occurrence, *position)
+    rows.sort_by_cached_key(|Stored { row, position, .. }| {
+        (row.time, row.id.clone(), stage(row), row.occurrence, *position)
     });
-    let mut ledgers: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
+    let mut ledgers: BTreeMap<String, Vec<Vec<Stored>>> = BTreeMap::new();
     let mut places = BTreeMap::new();
-    for (row, position) in rows {
+    for stored in rows {
+        let row = &stored.row;
         let entries = ledgers.entry(row.ledger.clone()).or_default();
-        let unnamed = row.id.is_empty().then_some(position);
+        let unnamed = row.id.is_empty().then_some(stored.position);
         let place = *places
             .entry((row.ledger.clone(), row.id.clone(), row.subject.clone(), unnamed))
             .or_insert(entries.len());
         if place == entries.len() {
-            entries.push(Entry {
-                rows: Vec::new(),
-                role: row.role(),
-                family: String::new(),
-                names: Vec::new(),
-                names_run: false,
-            });
+            entries.push(Vec::new());
         }
-        let entry = &mut entries[place];
+        entries[place].push(stored);
+    }
+    let read = |entries| {
+        let entries = copies::join(entries).into_iter().enumerate();
+        entries.map(|(place, rows)| entry(place, rows, &is_its_id)).collect()
+    };
+    ledgers.into_iter().map(|(ledger, entries)| (ledger, read(entries))).collect()
+}
+
+/// `place` is its number among the run's entries of its ledger.
+fn entry(place: usize, mut rows: Vec<Stored>, is_its_id: impl Fn(&str) -> bool) -> Entry {
+    let named = |it: &Stored| (it.row.id.clone(), it.row.subject.clone());
+    let has_copies = rows.iter().any(|it| named(it) != named(&rows[0]));
+    if has_copies {
+        // Two exports' clocks do not tell which has the later state.
+        rows.sort_by_key(|it| (stage(&it.row), state_of(&it.row) != State::Committed));
+    }
+    let first_given = |field: fn(&LedgerRow) -> &String| {
+        rows.iter()
+            .min_by_key(|it| (field(&it.row).is_empty(), it.position))
+            .map(|it| field(&it.row))
+    };
+    let [id, subject] =
+        [first_given(|row| &row.id), first_given(|row| &row.subject)].map(|name| non_empty(name?));
+    let mut entry = Entry {
+        rows: Vec::new(),
+        role: rows[0].row.role(),
+        family: String::new(),
+        names: Vec::new(),
+        names_run: false,
+    };
+    for Stored { row, position, .. } in &rows {
         let step = if row.id.is_empty() {
             format!("ledger:{}:{place}:0", row.ledger)
         } else {
@@ -80,21 +106,29 @@ pub fn entries(
         let taken =
             entry.rows.iter().filter(|earlier| earlier.seen.step.starts_with(&step)).count();
         let step = if taken == 0 { step } else { format!("{step}:{taken}") };
-        let mut sighting = sighting(&row, step.into(), position);
+        let mut sighting = sighting(row, step.into(), *position);
+        (sighting.effect.id, sighting.effect.subject) = (id.clone(), subject.clone());
         let was_made = entry.rows.iter().any(|earlier| earlier.effect.state == State::Committed);
         sighting.effect.traits.failed_later = sighting.effect.state == State::Rejected
             && (was_made || row.role() == Role::Correction);
         entry.rows.push(sighting);
         entry.family = kinds::family(&row.kind);
         entry.names_run |= is_its_id(&row.correlation_id);
-        for name in non_empty(&row.subject).iter().chain(&row.references) {
+        let other_id = non_empty(&row.id).filter(|own| Some(own) != id.as_ref());
+        for name in non_empty(&row.subject).iter().chain(&other_id).chain(&row.references) {
             let name = names::plain(name);
             if !entry.names.contains(&name) {
                 entry.names.push(name);
             }
         }
     }
-    ledgers
+    entry
+}
+
+/// How far along an entry's life a row is.
+fn stage(row: &LedgerRow) -> (bool, bool, bool) {
+    let state = state_of(row);
+    (row.role() == Role::Correction, state.is_settled(), state == State::Reversed)
 }
 
 fn state_of(row: &LedgerRow) -> State {

@@ -204,6 +204,7 @@ impl AuditLog {
         let (view, chain) = (self.index.view()?, self.store.snapshot()?);
         let mut in_cents = Vec::new();
         let has_effects = view.has_effects_between(Time(0), Time(u64::MAX))?;
+        let mut agrees = false;
         for row in ledger.rows(masker)?.take_while(|_| has_effects) {
             let [_, row] = row?;
             let entry = Effect::of_row(&row);
@@ -225,7 +226,8 @@ impl AuditLog {
                 )
             };
             if effects.iter().any(|effect| effect.sizes().contains(&size)) {
-                return Ok(());
+                agrees = true;
+                break;
             }
             let same = effects.iter().find(|effect| effect.sizes().contains(&whole(effect)));
             in_cents.extend(same.map(|effect| {
@@ -235,8 +237,9 @@ impl AuditLog {
                 break;
             }
         }
+        ledger.format.is_unit_known = agrees;
         ensure!(
-            in_cents.is_empty(),
+            agrees || in_cents.is_empty(),
             Mistake::new(format!(
                 "its amounts seem to count cents: {}, and of {} that can be compared, none agrees. \
                  Give --minor-units if they do, or --minor-units=false if that much was really moved",

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::import::Staged;
@@ -72,14 +72,16 @@ impl Round<'_> {
         }
     }
 
-    /// Names the source, or a file of it, in a bookmark. With other settings it is read anew.
-    fn identity(&self, file: &str) -> Result<Vec<u8>> {
+    /// Names the source in a bookmark, with its database or one of its files as `part`. With other
+    /// settings it is read anew.
+    fn identity(&self, part: &str) -> Result<Vec<u8>> {
         let LedgerSource { name, query, cursor, command, since, kinds, rows, .. } = self.source;
         let settings =
-            (name, query, cursor, command, since, kinds, rows, self.source.is_complete(), file);
+            (name, query, cursor, command, since, kinds, rows, self.source.is_complete(), part);
         Ok(blake3::hash(&serde_json::to_vec(&settings)?).as_bytes()[..16].to_vec())
     }
 
+    /// That of the latest import in force, so that what a withdrawn one had is read again.
     fn bookmark(&mut self, identity: &[u8]) -> Result<Option<Bookmark>> {
         self.log.read(|view, chain, _| {
             let Some(position) = view.latest_import_from(identity)? else { return Ok(None) };
@@ -111,7 +113,7 @@ impl Round<'_> {
     /// A row may be committed long after it was given its cursor's value, and so below the highest
     /// that was seen. So reading starts from what was seen a whole settling delay ago.
     fn ask_database(&mut self, database: &Database, query: &str) -> Result<()> {
-        let identity = self.identity("")?;
+        let identity = self.identity(&database::address(database)?)?;
         let last = self.bookmark(&identity)?;
         let mut next =
             last.clone().unwrap_or(Bookmark { source: identity.into(), ..Bookmark::default() });
@@ -146,13 +148,10 @@ impl Round<'_> {
         };
         let mut output = command::run(command, since)?;
         // A script that has failed without saying so prints nothing too.
-        if output.metadata()?.len() == 0 {
-            self.outcome.notices.push(
-                "the command printed nothing, which says nothing; for no entries, print []"
-                    .to_owned(),
-            );
-            return Ok(());
-        }
+        ensure!(
+            output.metadata()?.len() > 0,
+            "the command printed nothing; for no entries, print []"
+        );
         let ledger = self.understand(&mut output, "command")?;
         self.take(ledger, (last, next), false)
     }
@@ -182,7 +181,10 @@ impl Round<'_> {
         }
         let has_moved_on = ledger.coverage.is_some() || !self.source.is_complete();
         next.covered_to = if has_moved_on { to.max(from) } else { from }.0;
+        // Once the unit is known, a hundred times the traced amount is a finding, and no misreading.
+        ledger.format.is_unit_known |= next.is_unit_known;
         let staged = self.log.stage(&mut ledger).map_err(as_settings)?;
+        next.is_unit_known = !ledger.may_count_cents();
         // A period in which no run did anything is left for a later import to declare.
         let has_news = self.log.read(|view, _, _| {
             let lag = ledger.format.lag.unwrap_or_default();
@@ -226,7 +228,7 @@ impl Round<'_> {
     fn take_file(&mut self, file: &Dropped) -> Result<()> {
         let changed = Time::from(jiff::Timestamp::try_from(file.changed)?);
         let identity = self.identity(&format!("{} {} {changed}", file.name, file.bytes))?;
-        if self.bookmark(&identity)?.is_some() {
+        if self.log.read(|view, _, _| view.has_imported(&identity))? {
             return Ok(());
         } else if changed.apart(Time::now()) < FILE_QUIET.min(self.source.settle.0) {
             self.outcome.notices.push(format!(

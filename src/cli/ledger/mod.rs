@@ -120,7 +120,7 @@ fn print_imports(out: &mut Output, imports: &[ImportedLedger]) -> Result<()> {
 fn withdraw(ids: &[u64], reason: &str, context: &mut Context) -> Result<ExitCode> {
     for import in open(context)?.withdraw(&Vec::from_iter(Position::list(ids)), reason)? {
         let ImportedLedger { id, ledger, rows, .. } = &import;
-        context.tell(&import, format_args!("Withdrew import {id}, of {} of `{ledger}`. A row that another import has too still counts.", count(*rows, "row")))?;
+        context.tell(&import, format_args!("Withdrew import {id}, of {} of `{ledger}`. A row that another import lists too still counts.", count(*rows, "row")))?;
     }
     Ok(ExitCode::SUCCESS)
 }

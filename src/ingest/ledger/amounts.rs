@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::row::Cell;
+use super::row::{Cell, without_noise};
 use crate::config::DecimalMark;
 use crate::model::Amount;
 
@@ -53,6 +53,11 @@ impl DecimalMark {
         (!could_be_thousands).then_some(mark)
     }
 
+    /// The mark of an amount that has no decimals: not the one that is seen in it.
+    pub(super) fn of_whole(cell: &Cell) -> Self {
+        Self::of(cell).unwrap_or(if cell.text.contains('.') { Self::Comma } else { Self::Point })
+    }
+
     fn symbol(self) -> char {
         if self == Self::Point { '.' } else { ',' }
     }
@@ -76,7 +81,7 @@ pub(super) fn read(cell: &Cell, mark: Option<DecimalMark>) -> Result<(Amount, Op
     let text = &cell.text;
     let not_a_number = || format!("the amount `{text}` is not a number");
     if cell.is_number || text.contains(['e', 'E']) && text.parse::<f64>().is_ok() {
-        return Ok((Amount::parse(text).with_context(not_a_number)?, None));
+        return Ok((exact(text).with_context(not_a_number)?, None));
     }
     let (digits, around) = split(text);
     let mark = match (mark, DecimalMark::shown_by(&digits)) {
@@ -97,15 +102,32 @@ pub(super) fn read(cell: &Cell, mark: Option<DecimalMark>) -> Result<(Amount, Op
         "the amount `{text}` does not have `{}` as its decimal mark; --decimal says which it is",
         mark.symbol()
     );
-    let negative = around.contains(['-', '−', '–', '(']);
+    // An accountant marks a debit and a credit, in place of a sign.
+    let side = ["DR", "CR"]
+        .into_iter()
+        .find(|side| around.trim_end().to_uppercase().split(' ').next_back() == Some(side));
+    let around =
+        if side.is_some() { &around[..around.trim_end().len() - "DR".len()] } else { &around };
+    let negative = around.contains(['-', '−', '–', '(']) || side == Some("DR");
     let plain = format!("{}0{}.{fraction}", if negative { "-" } else { "" }, groups.concat());
     let sign: String =
         around.chars().filter(|c| !c.is_whitespace() && !"+-−–().,".contains(*c)).collect();
     let is_currency = sign.chars().any(|c| !c.is_ascii() || c == '$')
         || matches!(sign.len(), 0 | 3)
         || ["kr", "Fr"].contains(&sign.as_str());
-    let amount = if is_currency && !digits.is_empty() { Amount::parse(&plain) } else { None };
+    let amount = if is_currency && !digits.is_empty() { exact(&plain) } else { None };
     Ok((amount.with_context(not_a_number)?, crate::text::non_empty(&sign)))
+}
+
+/// A number, less the noise that a program leaves in `64.49999999999999`.
+fn exact(number: &str) -> Option<Amount> {
+    /// An amount that has more decimals than this even so is meant as it is written.
+    const MOST_DECIMALS: usize = 4;
+    let decimals = |text: &str| text.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+    let is_long = decimals(number) > 2 * MOST_DECIMALS;
+    let rounded =
+        is_long.then(|| number.parse().ok()).flatten().map(|it| without_noise(it).to_string());
+    Amount::parse(rounded.as_deref().filter(|it| decimals(it) <= MOST_DECIMALS).unwrap_or(number))
 }
 
 /// The ISO code, from what a column or flag states and what is written with the amount.
@@ -152,6 +174,11 @@ mod tests {
             (".5", "0.5"),
             ("12,34,567.00", "1234567"),
             ("6.45E+1", "64.5"),
+            ("64.49999999999999", "64.5"),
+            ("0.123456789012", "0.123456789012"),
+            ("64.50 DR", "-64.5"),
+            ("EUR 64.50 CR", "64.5"),
+            ("64.50 IDR", "64.5"),
         ] {
             assert_eq!(amount(text, None).unwrap(), expected, "{text}");
         }

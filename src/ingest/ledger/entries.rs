@@ -14,11 +14,12 @@ use super::row::{Cell, Row};
 use super::times::Written;
 use super::{amounts, states, times, zones};
 use crate::analysis::ledgers::kinds;
+use crate::analysis::ledgers::timing::MOST_LATE;
 use crate::analysis::{minor_digits_of, normal_kind};
 use crate::chain::format::LedgerRow;
 use crate::chain::format::ledger_row::Role;
 use crate::config::{DateOrder, DecimalMark};
-use crate::model::{Amount, State};
+use crate::model::{Amount, State, minor_digits};
 use crate::text::{count, non_empty};
 
 /// What is known of a whole sheet, with which each of its rows is read.
@@ -143,7 +144,12 @@ impl<'r> Reader<'r> {
         );
         self.add_references(&mut entry, row, out);
         let total = self.total_refunded(&entry, row, out)?;
-        [entry].into_iter().chain(total).try_for_each(|entry| out.add(&row.place, entry))
+        let start = self.start_of(&entry, row, out);
+        start
+            .into_iter()
+            .chain([entry])
+            .chain(total)
+            .try_for_each(|entry| out.add(&row.place, entry))
     }
 
     fn text<'t>(&self, row: &'t Row, column: Column) -> &'t str {
@@ -231,8 +237,11 @@ impl<'r> Reader<'r> {
         stated: Option<&str>,
         (place, out): (&str, &mut Collector),
     ) -> Result<Money> {
-        let (amount, sign) = amounts::read(cell, self.decimal)?;
         let stated = stated.or(self.currency.as_deref());
+        let has_no_decimals = minor_digits(stated.map(str::to_uppercase).as_deref()) == 0
+            || cell.text.contains(['¥', '円', '₩']);
+        let mark = self.decimal.or_else(|| has_no_decimals.then(|| DecimalMark::of_whole(cell)));
+        let (amount, sign) = amounts::read(cell, mark)?;
         let currency = match amounts::currency(stated, sign.as_deref()) {
             // Some vendors' exports never say which dollar it is.
             Err(_) if self.vendor.is_some() && stated.is_none() => {
@@ -300,6 +309,19 @@ impl<'r> Reader<'r> {
             self.mapping.cells(row, Column::Description).filter(|_| entry.subject.is_empty());
         let texts = Vec::from_iter(names.chain(texts).map(|cell| cell.text.as_str()));
         out.refer(entry, texts);
+    }
+
+    /// A row for the making of an entry that was last changed long after, which is what ties it to
+    /// a request. Its state at that time is not known.
+    fn start_of(&self, entry: &LedgerRow, row: &Row, out: &mut Collector) -> Option<LedgerRow> {
+        let is_own = self.vendor.is_none() && !entry.id.is_empty();
+        let created = self.mapping.nth_cell(row, Column::Time, 1).filter(|_| is_own)?;
+        let time = self.instant(&created.text, row, out).ok()?;
+        (time.saturating_add(MOST_LATE) < entry.time).then(|| LedgerRow {
+            time,
+            state: State::Unknown.name().to_owned(),
+            ..entry.clone()
+        })
     }
 
     /// The row that a payment's sum of refunds is.

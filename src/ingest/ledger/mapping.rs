@@ -9,6 +9,9 @@ use super::columns::{Column, meaning, plain, speaks_of_money};
 use super::layouts::{self, Known};
 use super::options::{Options, is_named};
 use super::row::{Cell, Row, Sheet};
+use super::states;
+use crate::analysis::Lexicon;
+use crate::model::differ;
 use crate::text::{nearest, words};
 
 /// The fields that a vendor's layout may have under the merchant's own headers.
@@ -55,7 +58,7 @@ impl Mapping {
         let given = mapping.given(options)?;
         match known {
             Some(known) => mapping.follow(known),
-            None => mapping.guess(&given)?,
+            None => mapping.guess(&given, &sheet.head[header + 1..])?,
         }
         if AMOUNTS.iter().any(|column| given.contains_key(column)) {
             AMOUNTS.iter().for_each(|column| _ = mapping.places.remove(column));
@@ -109,7 +112,7 @@ impl Mapping {
     }
 
     /// By the usual headers.
-    fn guess(&mut self, given: &BTreeMap<Column, Vec<Option<usize>>>) -> Result<()> {
+    fn guess(&mut self, given: &BTreeMap<Column, Vec<Option<usize>>>, rows: &[Row]) -> Result<()> {
         let free = self
             .headers
             .iter()
@@ -125,8 +128,10 @@ impl Mapping {
             if [Column::References, Column::Description].contains(&column) {
                 self.places.insert(column, places.collect());
                 continue;
-            } else if let [(best, a), (second, b), ..] = same
-                && best == second
+            } else if let [(best, a), rest @ ..] = same
+                && let Some((_, b)) = rest
+                    .iter()
+                    .find(|(other, b)| other == best || self.is_rival(column, [*a, *b], rows))
                 && !given.contains_key(&column)
             {
                 bail!(
@@ -136,7 +141,14 @@ impl Mapping {
                 );
             }
             if !given.contains_key(&column) {
-                self.places.insert(column, places.next().into_iter().collect());
+                let best = places.next();
+                let says_made = |place: &Option<usize>| {
+                    column == Column::Time
+                        && place
+                            .is_some_and(|place| plain(&self.headers[place]).starts_with("creat"))
+                };
+                let made = places.clone().find(says_made);
+                self.places.insert(column, best.into_iter().chain(made).collect());
             }
             others.extend(places.filter(|_| [Column::Id, Column::Subject].contains(&column)));
         }
@@ -145,6 +157,40 @@ impl Mapping {
             [Column::Debit, Column::Credit]
                 .iter()
                 .for_each(|column| _ = self.places.remove(column));
+        }
+        Ok(())
+    }
+
+    /// Whether the second of two columns is plainly of one kind of entry, as `Refund Amount` is
+    /// beside `Amount`, and says something else.
+    fn is_rival(&self, column: Column, places: [usize; 2], rows: &[Row]) -> bool {
+        let is_of_a_kind = |place: usize| matches!(&words(&self.headers[place])[..], [of, _] if Lexicon::default().names_a_kind(of));
+        let disagree = |row: &Row| {
+            let [a, b] = places.map(|place| row.cells.get(place).filter(|it| !it.text.is_empty()));
+            a.zip(b).is_some_and(|(a, b)| match column {
+                Column::State => differ(&states::usual(&a.text), &states::usual(&b.text)),
+                _ => a.text != b.text,
+            })
+        };
+        [Column::Amount, Column::State].contains(&column)
+            && is_of_a_kind(places[1])
+            && rows.iter().any(disagree)
+    }
+
+    /// Fails if a file with no column for the state seems to say that a row has failed.
+    pub fn check_no_failure(&self, row: &Row) -> Result<()> {
+        if self.known.is_some() || self.places.contains_key(&Column::State) {
+            return Ok(());
+        }
+        for (place, cell) in row.cells.iter().enumerate().take(self.headers.len()) {
+            let header = &self.headers[place];
+            ensure!(
+                !states::tells_of_failure(header, &cell.text) || self.is_used(place),
+                "{}: no column is known to be the state, and `{header}` says `{}`; name it with --map state=HEADER, \
+                 or say that there is none with --map state=",
+                row.place,
+                cell.text
+            );
         }
         Ok(())
     }

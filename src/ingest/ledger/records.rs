@@ -22,8 +22,11 @@ const MOST_LISTS: usize = 16;
 /// Members that have a list of something else.
 const OTHER_LISTS: [&str; 3] = ["links", "errors", "warnings"];
 /// The members of an answer that lead to its next page, and that count the entries of all pages.
-const NEXT_PAGE: &str = "hasmore hasnext hasnextpage more next nextpage nextpagetoken nextcursor nextlink odatanextlink cursor";
-const TOTALS: &str = "totalitems totalcount";
+const NEXT_PAGE: &str = "hasmore hasnext hasnextpage more next nextpage nextpagetoken nextcursor nextlink odatanextlink cursor \
+    nextrecordsurl nexturl nexttoken nextoffset continuationtoken hasmorepages";
+const TOTALS: &str = "totalitems totalcount totalsize totalresults totalrecords totalelements";
+/// Beside one of these, a `total` counts entries and is no sum.
+const PAGING: &str = "limit offset page perpage pagesize";
 
 pub(super) fn is_json(start: &str) -> bool {
     let rest = start.trim_start().strip_prefix(['{', '[']);
@@ -61,15 +64,28 @@ pub(super) fn read(text: &mut Input, means_something: &dyn Fn(&str) -> bool) -> 
 
 /// What an answer says that shows it to be only a part of its list. Of several pages, the last speaks.
 pub(super) fn sign_of_more(sheet: &Sheet) -> Option<String> {
+    let has_failed = |(name, value): &(&String, &Value)| match name.as_str() {
+        "error" | "errors" => {
+            !matches!(value, Value::Null | Value::Bool(false)) && **value != "" && **value != 0
+        }
+        "success" | "ok" => **value == false,
+        _ => false,
+    };
+    if let Some((name, _)) = sheet.envelope.iter().find(has_failed) {
+        return Some(format!("its `{name}` says that the request failed"));
+    }
     let records = sheet.head.len() as u64 + sheet.rest.count() - 1;
     let members = flattened(&sheet.envelope);
     let page = sheet.envelope.get("page").and_then(Value::as_u64);
-    let is_sign = |(name, value): &&(String, &Value)| {
-        let name = words(name.rsplit('.').next().unwrap_or_default()).concat();
+    let own_name = |path: &str| words(path.rsplit('.').next().unwrap_or_default()).concat();
+    let is_paged = members.iter().any(|(path, _)| PAGING.split(' ').any(|it| it == own_name(path)));
+    let is_sign = |(path, value): &&(String, &Value)| {
+        let name = own_name(path);
         let is_among = |names: &str| names.split(' ').any(|known| known == name);
         let is_set = !matches!(value, Value::Null | Value::Bool(false)) && **value != "";
         (is_among(NEXT_PAGE) && is_set)
-            || (is_among(TOTALS) && value.as_u64() > Some(records))
+            || ((is_among(TOTALS) || (is_paged && name == "total"))
+                && value.as_u64() > Some(records))
             || (name == "totalpages" && value.as_u64() > page.or(Some(1)))
     };
     members
@@ -187,10 +203,13 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
         {
             lists.entry(name.to_owned()).or_default();
         }
+        let mut has_items = false;
         while let Some(item) = items.next_element()? {
             self.tables.add_or_stop(self.member, &item)?;
+            has_items = true;
         }
-        Ok(Value::Null)
+        // No list is kept, but it must show that an answer has errors.
+        Ok(if has_items && self.member == Some("errors") { true.into() } else { Value::Null })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {

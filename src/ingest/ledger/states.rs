@@ -31,13 +31,7 @@ const STATES: &[(State, &str)] = &[
 pub(super) fn read(written: &str, options: &Options, vendor: Option<&Vendor>) -> Result<State> {
     let word = plain(written);
     let given = options.states.iter().find(|(given, _)| *given == word).map(|(_, state)| *state);
-    let usual = || {
-        STATES
-            .iter()
-            .find(|(_, known)| known.split(' ').any(|it| it == word))
-            .map(|(state, _)| *state)
-    };
-    match given.or_else(|| vendor?.state(written)).or_else(usual) {
+    match given.or_else(|| vendor?.state(written)).or_else(|| usual(written)) {
         Some(state) => Ok(state),
         None if word.is_empty() => {
             bail!("its state is empty; --state =committed says what that means")
@@ -46,6 +40,23 @@ pub(super) fn read(written: &str, options: &Options, vendor: Option<&Vendor>) ->
             "the state `{written}` is not known; say what it means, as in --state '{written}=committed' (or rejected, reversed, pending, unknown)"
         ),
     }
+}
+
+pub(super) fn usual(written: &str) -> Option<State> {
+    let word = plain(written);
+    let known = STATES.iter().find(|(_, known)| known.split(' ').any(|it| it == word));
+    known.map(|(state, _)| *state)
+}
+
+/// Whether a cell says that its row was not made, as `FAILED` does, or `false` under `success`.
+pub(super) fn tells_of_failure(header: &str, text: &str) -> bool {
+    let is_among = |known: &str| known.split(' ').any(|word| text.eq_ignore_ascii_case(word));
+    let is_headed = |known: &str| {
+        words(header).last().is_some_and(|last| known.split(' ').any(|word| word == last))
+    };
+    (is_among("failed rejected declined denied") && !is_headed("reason note notes comment"))
+        || (is_among("false no n 0") && is_headed("success successful succeeded ok"))
+        || (is_among("true yes y 1") && is_headed("void voided failed cancelled canceled reversed"))
 }
 
 /// The kind of which a word such as `refund_failed` says that an entry has failed.

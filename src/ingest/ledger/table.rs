@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
 
 use super::collector::{Collector, Format};
 use super::columns::Column;
@@ -10,6 +11,7 @@ use super::entries::Reader;
 use super::mapping::Mapping;
 use super::options::Options;
 use super::row::{HEADER_ROWS, Row, Sheet};
+use super::times;
 use crate::config::{DateOrder, DecimalMark};
 use crate::text::words;
 
@@ -19,6 +21,7 @@ pub(super) fn read(mut sheet: Sheet, options: &Options, out: &mut Collector) -> 
     for row in sheet.below(mapping.header)? {
         let row = row?;
         if !is_footer(&row, mapping) {
+            mapping.check_no_failure(&row)?;
             let cells =
                 |columns: [Column; 2]| columns.into_iter().flat_map(|it| mapping.cells(&row, it));
             let amounts = cells([Column::Amount, Column::Refunded])
@@ -46,7 +49,22 @@ pub(super) fn read(mut sheet: Sheet, options: &Options, out: &mut Collector) -> 
     if may_have_states && !sheet.is_empty_list && !mapping.has(Column::State) {
         out.notice("", "there is no column for the state, so every row counts as committed; --map state=HEADER names one");
     }
+    if let Some(header) = unread_time(&sheet, mapping) {
+        out.notice("", &format!("there is no column for the time, so a row may be of a run of any date; --map time='{header}' names the one that seems to have it"));
+    }
     Ok(format(mapping, options))
+}
+
+/// The header of a column with dates, in a sheet that has none that is known.
+fn unread_time<'m>(sheet: &Sheet, mapping: &'m Mapping) -> Option<&'m str> {
+    let row = sheet.head.get(mapping.header + 1)?;
+    let has_a_date = |&(place, _): &(usize, &str)| {
+        let text = row.cells.get(place).map_or("", |cell| &cell.text);
+        text.matches(['-', '/', '.']).count() >= 2
+            && DateOrder::ALL.iter().any(|&it| times::read(text, Some(it), &TimeZone::UTC).is_ok())
+    };
+    let lacks_one = !mapping.has(Column::Time) && !mapping.has(Column::Date);
+    mapping.unread().find(has_a_date).filter(|_| lacks_one).map(|(_, header)| header)
 }
 
 fn only<T: Ord>(mut seen: BTreeSet<T>) -> Option<T> {

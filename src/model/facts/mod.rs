@@ -193,7 +193,7 @@ pub struct Tracked {
 pub enum Lack {
     /// It was not made.
     Proved,
-    /// Nothing, since a row that no run explains could be its.
+    /// Nothing, since a row that is not with the run could be its.
     Lookalike,
     /// It may belong to another ledger than these.
     MayBeElsewhere(String),

@@ -5,6 +5,7 @@
 
 mod alert;
 mod backlog;
+mod waiting;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,6 +28,7 @@ use crate::mask::Masker;
 use crate::text::Time;
 use alert::{Alert, Destination, Refused};
 use backlog::Backlog;
+use waiting::Waiting;
 
 /// The pause between rounds, which doubles up to the second figure while they fail.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(60));
@@ -50,9 +52,10 @@ struct Watcher {
     rules: Rules,
     destinations: Vec<Destination>,
     meter: Meter,
-    /// Every seal up to this position was judged, and told unless it is in the backlog.
+    /// Every seal up to this position was judged, and told unless it is in the backlog or waiting.
     judged_to: Position,
     backlog: Backlog,
+    waiting: Waiting,
     recorded: (Position, Instant),
     next_objectives: Instant,
 }
@@ -62,11 +65,17 @@ struct Telling {
     /// For each destination. One that has failed is not tried again meanwhile.
     failures: Vec<Option<anyhow::Error>>,
     refusal: Option<String>,
+    /// The time until which a run's doubts are held back.
+    held_until: Option<Time>,
 }
 
 impl Telling {
     fn to(destinations: &[Destination]) -> Self {
-        Self { failures: destinations.iter().map(|_| None).collect(), refusal: None }
+        Self {
+            failures: destinations.iter().map(|_| None).collect(),
+            refusal: None,
+            held_until: None,
+        }
     }
 
     fn has_failed(&self) -> bool {
@@ -93,6 +102,7 @@ impl Alerts {
             meter,
             judged_to: Position::ZERO,
             backlog: Backlog::default(),
+            waiting: Waiting::default(),
             recorded: (Position::ZERO, now),
             next_objectives: now,
         };
@@ -149,7 +159,7 @@ impl Watcher {
             .map_or(Position::ZERO, |progress| Position(progress.count));
         (self.judged_to, self.recorded.0) = (self.judged_to.max(known), known);
         self.log.advance(&turn())?;
-        let of_backlog = self.retry(&turn());
+        let of_backlog = self.retry(&turn()).and(self.end_waits(&turn()));
         let of_runs = self.judge_runs(&turn());
         let of_objectives = self.judge_objectives(&turn());
         if self.told_to() > self.recorded.0
@@ -165,6 +175,9 @@ impl Watcher {
     fn told_to(&self) -> Position {
         self.backlog
             .first()
+            .into_iter()
+            .chain(self.waiting.first())
+            .min()
             .map_or(self.judged_to, |first| self.judged_to.min(Position(first.0 - 1)))
     }
 
@@ -180,6 +193,28 @@ impl Watcher {
             self.backlog.told(seal);
         }
         Ok(())
+    }
+
+    /// Judges again the runs that the ledger sources have had time to settle.
+    fn end_waits(&mut self, interrupted: &dyn Fn() -> bool) -> Result<()> {
+        for (seal, id) in self.waiting.due().into_iter().take_while(|_| !interrupted()) {
+            let mut telling = Telling::to(&self.destinations);
+            self.judge_seal(&id, &mut telling)?;
+            telling.failures.drain(..).flatten().next().map_or(Ok(()), Err)?;
+            self.waiting.remove(seal);
+            self.put_aside(seal, &id, &mut telling);
+        }
+        Ok(())
+    }
+
+    /// Keeps a run of which something was refused or held back.
+    fn put_aside(&mut self, seal: Position, id: &str, telling: &mut Telling) {
+        if let Some(cause) = telling.refusal.take() {
+            self.backlog.add(seal, id, cause);
+        }
+        if let Some(end) = telling.held_until.take() {
+            self.waiting.add(seal, id, end);
+        }
     }
 
     fn write_progress(&mut self) -> Result<()> {
@@ -204,9 +239,7 @@ impl Watcher {
                 break;
             }
             self.judge_seal(id, &mut telling)?;
-            if let Some(cause) = telling.refusal.take() {
-                self.backlog.add(*position, id, cause);
-            }
+            self.put_aside(*position, id, &mut telling);
             if !telling.has_failed() {
                 self.judged_to = *position;
             }
@@ -228,7 +261,10 @@ impl Watcher {
         let later = run.ledger.iter().flat_map(|effect| effect.repeated_in.clone()).collect();
         let (mut judged, _) = Judged::new(&run, &self.rules);
         judged.record_opinions(&run, &mut self.log)?;
-        judged.findings.retain(|breach| breach.severity <= Grade::Undecided);
+        let held_until = self.waiting.end_for(&run.ledger, &self.state.config);
+        telling.held_until = telling.held_until.max(held_until);
+        let least = if held_until.is_some() { Grade::Error } else { Grade::Undecided };
+        judged.findings.retain(|breach| breach.severity <= least);
         if !judged.findings.is_empty() {
             judged.mask(run, &Masker::for_display(&self.state.config)?);
         }

@@ -121,6 +121,25 @@ fn what_is_ambiguous_names_its_cause_and_its_flag_and_imports_nothing() {
         ("id;kind;amount\n1;refund;5\n2;refund;1,234\n", "line 3", "--decimal", "comma"),
         ("id,kind,date\n1,refund,03/04/2026\n", "03/04/2026", "--date-order", "dmy"),
         ("id,kind,status\n1,refund,parked\n", "parked", "--state", "parked=unknown"),
+        (
+            "id,kind,amount,refund_amount\n1,refund,129,5\n",
+            "`refund_amount`",
+            "--map",
+            "amount=refund_amount",
+        ),
+        (
+            "id,kind,status,Refund Status\n1,refund,posted,failed\n",
+            "`Refund Status`",
+            "--map",
+            "state=Refund Status",
+        ),
+        (
+            "id,kind,Stage\n1,refund,Rejected\n",
+            "line 2: no column is known to be the state",
+            "--map",
+            "state=Stage",
+        ),
+        ("id,kind,is_void\n1,refund,1\n", "`is_void` says `1`", "--map", "state="),
         ("id,amount\n1,5\n", "what kind", "--kind", "refund"),
         ("Beleg,kind\n1,refund\n", "Beleg", "--map", "id=Beleg"),
         (
@@ -162,6 +181,7 @@ fn what_would_accuse_wrongly_cannot_be_declared_complete() {
     for (content, cause) in [
         (page(json!({"has_more": true})), "`has_more`"),
         (page(json!({"meta": {"next_cursor": "b2"}})), "`meta.next_cursor`"),
+        (page(json!({"total": 300, "limit": 1})), "`total`"),
         (page(json!({"page": 1, "total_pages": 2})), "`total_pages`"),
         (page(json!({"page": 2, "total_pages": 2, "total_items": 101})), "`total_items`"),
         (

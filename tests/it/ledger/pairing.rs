@@ -209,6 +209,42 @@ fn a_complete_ledger_and_one_refund() {
             "17,Partial Refund,ord-1,-64.50,@17:07:03,",
             "ok committed/ledger",
         ),
+        (
+            "a word of the ledger's own",
+            lost(),
+            "17,RFND,ORD-1,64.50,@17:07:03,\n18,refund,ORD-9,1,@09:00:01,",
+            "doubtful false-success? unknown-outcome? unknown/inferred",
+        ),
+        (
+            "its subject with a suffix",
+            made(),
+            "17,refund,ORD-1-R1,64.50,@17:07:03,",
+            "ok committed/inferred",
+        ),
+        (
+            "an older one with another id",
+            answered(),
+            "re_2cccccccc,refund,ORD-1,64.50,@09:21:01,",
+            "doubtful ledger-mismatch? committed/ledger",
+        ),
+        (
+            "its id for another order",
+            answered(),
+            "re_1aaaaaaaa,refund,ORD-2,64.50,@17:07:03,",
+            "doubtful ledger-mismatch? committed/ledger",
+        ),
+        (
+            "converted",
+            answered(),
+            "re_1aaaaaaaa,refund,ORD-1,70.12 USD,@17:07:03,",
+            "doubtful ledger-mismatch? committed/ledger",
+        ),
+        (
+            "as a debit and a credit",
+            made(),
+            "J-1,refund,ORD-1,-64.50,@17:07:03,\nJ-1,refund,ORD-1,64.50,@17:07:03,",
+            "ok committed/ledger",
+        ),
         ("booked days later", lost(), "17,refund,ORD-1,64.50,2026-03-13,", "ok committed/ledger"),
         (
             "a clock in another zone",
@@ -364,6 +400,81 @@ fn absence_counts_only_in_an_effects_own_ledger() {
             assert_eq!(verdict(&sandbox.show("run")), missing);
         }
     }
+}
+
+#[test]
+fn a_vendors_file_lacks_nothing_that_went_by_other_means() {
+    let stripe = "id,Type,Source,Amount,Fee,Net,Currency,Created (UTC)\ntxn_1,refund,re_1,-1.00,0,-1.00,eur,2026-03-02 09:01\n";
+    for (tool, method, expected) in [
+        ("issue_refund", "card", "failed false-success ledger-mismatch rejected/ledger"),
+        ("refund_with_stripe", "card", "failed false-success ledger-mismatch rejected/ledger"),
+        ("refund_with_paypal", "card", "ok committed/inferred"),
+        ("issue_refund", "store_credit", "doubtful ledger-mismatch? committed/inferred"),
+    ] {
+        let asked =
+            json!({"order_id": "ORD-1", "amount": 64.5, "currency": "EUR", "method": method});
+        let sandbox = having([Call::creating(tool, "refunds", asked).untraced()]);
+        sandbox.import_ledger(stripe, &MARCH).exits(0);
+        assert_eq!(verdict(&sandbox.show("run")), expected, "{tool} {method}");
+    }
+}
+
+#[test]
+fn two_exports_of_one_ledger_have_one_entry() {
+    let sandbox = having([refund("ORD-1", 64.5)]);
+    for (file, id) in [("api.csv", "re_1"), ("report.csv", "")] {
+        sandbox.write(file, format!("{HEADER}{id},refund,ORD-1,64.50,2026-03-10T17:07:03,\n"));
+        sandbox.ok(&[&["ledger", "import", file], &MARCH[..]].concat());
+    }
+    let run = sandbox.show("run");
+    assert_eq!(
+        (verdict(&run), each(&run["ledger"], "id")),
+        ("ok committed/ledger".to_owned(), vec!["re_1"])
+    );
+}
+
+#[test]
+fn equal_refunds_of_two_items_stay_two_changes_when_a_ledger_confirms_them() {
+    let item = |item| {
+        let asked =
+            json!({"order_id": "ORD-1", "amount": 64.5, "currency": "EUR", "line_item": item});
+        Call::creating("issue_refund", "refunds", asked).untraced()
+    };
+    let sandbox = having([item("shoes"), item("hat")]);
+    let rows =
+        "1,refund,ORD-1,64.50,2026-03-10T17:07:02,\n2,refund,ORD-1,64.50,2026-03-10T17:07:03,\n";
+    sandbox.import_ledger(format!("{HEADER}{rows}"), &MARCH).exits(0);
+    assert_eq!(verdict(&sandbox.show("run")), "ok committed/ledger committed/ledger");
+}
+
+#[test]
+fn an_entry_that_was_changed_weeks_later_is_found_by_its_making() {
+    let sandbox = having([refund("ORD-1", 64.5).timing_out()]);
+    let rows = "id,kind,order,amount,created_at,updated_at\n1,refund,ORD-1,64.50,2026-03-10T17:07:03,2026-03-29T08:01:02\n";
+    sandbox.import_ledger(rows, &MARCH).exits(0);
+    assert_eq!(verdict(&sandbox.show("run")), "ok committed/ledger");
+}
+
+#[test]
+fn a_retry_in_another_run_that_gets_the_same_entry_is_not_missing() {
+    let sandbox = having([recorded_in("ledger")]);
+    sandbox.import(&run_at("retry", "2026-03-10T17:09:00", [recorded_in("ledger")]));
+    sandbox
+        .import_ledger(format!("{HEADER}rf-1,refund,ORD-1,64.50,2026-03-10T17:07:03,\n"), &MARCH)
+        .exits(0);
+    assert_eq!(sandbox.find("status:ok").len(), 2);
+}
+
+#[test]
+fn a_row_that_has_moved_on_is_kept_for_the_seal_that_names_it() {
+    let sandbox = having([refund("ORD-1", 64.5).timing_out()]);
+    sandbox
+        .import_ledger(format!("{HEADER}rf-1,refund,ORD-1,64.50,2026-03-10T17:09:03,\n"), &[])
+        .exits(0);
+    sandbox.import(&run_at("owner", "2026-03-10T17:09:00", [recorded_in("ledger")]));
+    sandbox.ok(&["reindex"]);
+    sandbox.ok(&["erase", "owner", "--yes", "--reason", "asked for"]);
+    sandbox.verify();
 }
 
 #[test]

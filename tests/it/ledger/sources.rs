@@ -1,5 +1,6 @@
 //! The `[[ledger]]` sources of the settings, read by `ledger sync` and by `serve`.
 
+use runproof::text::Time;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
@@ -73,6 +74,70 @@ fn a_cursor_passes_over_old_rows_but_not_one_that_commits_late() {
 }
 
 #[test]
+fn a_cursor_that_need_not_rise_is_refused_and_one_that_is_ahead_hides_nothing() {
+    let (sandbox, table) = with_table("0s");
+    let set_serial = |value| table.execute("UPDATE refunds SET serial = ?1", [value]).unwrap();
+    add(&table, 1, "ORD-9");
+    set_serial("b7f3-aa".to_owned());
+    assert!(sync(&sandbox, 2)["errors"][0].as_str().unwrap().contains("no time or number"));
+    set_serial(Time::now().plus(std::time::Duration::from_secs(600)).to_seconds());
+    (0..3).for_each(|_| _ = sync(&sandbox, 0));
+    let sql = "INSERT INTO refunds VALUES (?1, 'e-2', 'ORD-1', 64.5, '2026-03-10 17:07:03')";
+    table.execute(sql, [Time::now().to_seconds()]).unwrap();
+    sync(&sandbox, 0);
+    assert_eq!(verdict(&sandbox.show("run")), "ok committed/ledger");
+}
+
+#[test]
+fn a_hundredfold_amount_is_a_finding_once_others_have_agreed() {
+    let (sandbox, table) = with_table("0s");
+    add(&table, 1, "ORD-1");
+    add(&table, 2, "ORD-9");
+    let reads = Vec::from_iter((0..3).map(|_| sync(&sandbox, 0)));
+    sandbox.import(&run_at("overpaid", "2026-03-11T09:01:00", [refund("ORD-2", 25.0)]));
+    table.execute_batch("DELETE FROM refunds; INSERT INTO refunds VALUES (3, 'e-3', 'ORD-2', 2500, '2026-03-11 09:01:03')").unwrap();
+    sync(&sandbox, 0);
+    assert_eq!(
+        verdict(&sandbox.show("overpaid")),
+        "failed ledger-mismatch committed/ledger",
+        "{reads:?}"
+    );
+}
+
+#[test]
+fn a_table_is_read_again_once_its_imports_are_withdrawn() {
+    let (sandbox, table) = with_table("0s");
+    add(&table, 1, "ORD-1");
+    add(&table, 2, "ORD-9");
+    (0..3).for_each(|_| _ = sync(&sandbox, 0));
+    for id in each(&sandbox.lines(&["ledger", "list"]), "id") {
+        sandbox.ok(&["ledger", "withdraw", id, "--reason", "a test"]);
+    }
+    assert_eq!(verdict(&sandbox.show("run")), IN_DOUBT);
+    sync(&sandbox, 0);
+    assert_eq!(verdict(&sandbox.show("run")), "ok committed/ledger");
+}
+
+#[test]
+fn a_doubt_that_a_source_may_yet_settle_is_not_told() {
+    let hook = StandIn::start(|_| (200, json!({})));
+    let sandbox = Sandbox::configured(&format!(
+        "sealing.after = '100ms'\nalerts.webhook = '{}'\n[[ledger]]\nname = 'payments'\ncommand = ['echo', '[]']",
+        hook.url
+    ));
+    let served = sandbox.serve();
+    let lost = |order| refund(order, 64.5).timing_out();
+    served.send(
+        &Agent::starting("new", "Refund", now()).calls(lost("ORD-1")).replies("I cannot tell."),
+    );
+    eventually("it is sealed", || sandbox.show("new")["sealed"] == true);
+    served.send(&run_at("old", "2026-03-10T17:07:00", [lost("ORD-2")]));
+    eventually("the old one is told", || !hook.asked().is_empty());
+    assert!(hook.asked().iter().all(|asked| asked.body["correlation_id"] == "old"));
+    served.stop();
+}
+
+#[test]
 fn a_query_cannot_write() {
     let (sandbox, table) = with_table("0s");
     add(&table, 1, "ORD-9");
@@ -106,7 +171,9 @@ fn a_command_shows_absence_only_by_a_whole_answer() {
     sandbox.configure("[[ledger]]\nname = 'stripe'\ncommand = ['sh', 'list']\ncomplete = true\nkinds = ['refund']\nsince = '2026-03-01'");
     for (script, status, expected) in [
         ("echo '[]'; echo 'no route' >&2; exit 3", 2, IN_DOUBT),
-        ("true", 0, IN_DOUBT),
+        ("true", 2, IN_DOUBT),
+        (r#"echo '{"success": false, "results": []}'"#, 2, IN_DOUBT),
+        (r#"echo '{"errors": [{"message": "timeout"}], "data": []}'"#, 2, IN_DOUBT),
         (r#"echo '{"has_more": true, "data": []}'"#, 2, IN_DOUBT),
         ("test $RUNPROOF_SINCE = 2026-03-01T00:00:00Z && echo '[]'", 0, NOT_MADE),
     ] {

@@ -20,13 +20,13 @@ pub fn judge(effects: &mut Effects, ledgers: &Ledgers, has_rows: bool) {
         }
     }
     for tracked in effects.tracked.iter_mut().filter(|it| it.awaits_a_row()) {
-        let seen = &effects.sightings[tracked.sightings[0]].seen;
+        let origin = &effects.sightings[tracked.sightings[0]];
         let effect = &mut tracked.effect;
         if !has_rows && !is_findable(effect) {
             continue;
         }
         let shown = shown.get(&as_traced(effect)).into_iter().flatten().map(String::as_str);
-        let lack = match ledgers.absence(effect, seen, &shown.collect()) {
+        let lack = match ledgers.absence(effect, origin, &shown.collect()) {
             Absence::Meaningless => continue,
             _ if ledgers.lookalikes.contains(&effect.step) => Lack::Lookalike,
             Absence::Proved => Lack::Proved,
@@ -48,7 +48,7 @@ pub fn judge(effects: &mut Effects, ledgers: &Ledgers, has_rows: bool) {
                 });
             }
             Lack::Lookalike => {
-                effect.basis += "; a ledger has a row of that amount that could be its, and nothing ties the two"
+                effect.basis += "; a ledger has a row of that amount that could be its"
             }
             Lack::MayBeElsewhere(ledgers) => {
                 effect.basis +=

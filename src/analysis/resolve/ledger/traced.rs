@@ -99,8 +99,9 @@ impl<'c> Comparison<'c> {
 
     /// Whether an entry has the other sign than the first of its kind, and so takes one back.
     pub fn has_other_sign(&self, entry: &Entry) -> bool {
-        let sign = entry.effect().amount.map(Amount::is_negative);
-        differ(&sign, &self.is_negative.get(&entry.family).copied())
+        let usual = self.is_negative.get(&entry.family).copied();
+        // A journal has one entry as a debit and a credit.
+        entry.rows.iter().all(|row| differ(&row.effect.amount.map(Amount::is_negative), &usual))
     }
 
     /// Whether an entry is the run's beyond doubt: it has its correlation id, or one of its keys.

@@ -65,6 +65,7 @@ pub fn settle(pairing: &mut Pairing, at: usize, told: Effect, row: Sighting) {
             history: before.history.clone(),
             traits: Traits {
                 particulars: before.traits.particulars.clone(),
+                was_inferred: before.traits.was_inferred || before.evidence <= Evidence::Inferred,
                 ..told.traits.clone()
             },
             ..told

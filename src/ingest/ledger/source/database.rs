@@ -2,7 +2,6 @@
 
 use std::io::{BufWriter, IntoInnerError, Read, Seek, Write};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::types::ValueRef;
@@ -15,9 +14,6 @@ use crate::ingest::ledger::spool::{NO_SCRATCH, scratch};
 use crate::net::secret_from;
 use crate::store::Target;
 use crate::text::Time;
-
-/// The clock of a column without a zone may be this far ahead of UTC.
-const MOST_AHEAD: Duration = Duration::from_secs(15 * 3_600);
 
 /// Which rows are wanted.
 #[derive(Clone, Copy)]
@@ -38,17 +34,22 @@ pub fn read(
 ) -> Result<(impl Read + use<>, Option<String>)> {
     let mut file = BufWriter::new(scratch());
     let (mut bytes, mut highest) = (0, None);
-    let latest = Time::now().plus(MOST_AHEAD);
+    let latest = Time::now();
     file.write_all(b"[")?;
     let visit: Visit = &mut |row, value| {
         write!(file, "{}{row}", if bytes == 0 { "" } else { "," }).context(NO_SCRATCH)?;
         bytes += row.len() as u64;
         let most = limits::LEDGER_FILE_BYTES;
         ensure!(bytes <= most, "the query gives more than the limit of {most} bytes");
-        // One row that is dated years ahead must not hide all that come until then.
-        if let Some(value) =
-            value.filter(|value| Time::parse(value.trim_matches('"')) <= Some(latest))
-        {
+        let Some(value) = value else { return Ok(()) };
+        let text = value.trim_matches('"');
+        let time = Time::parse(text).filter(|_| text.parse::<f64>().is_err());
+        ensure!(
+            time.is_some() || text.parse::<f64>().is_ok(),
+            "its cursor has the value `{text}`, which is no time or number, and so may not rise"
+        );
+        // One row that is dated ahead must not hide all that come until then.
+        if time <= Some(latest) {
             highest = Some(value.to_owned());
         }
         Ok(())
@@ -68,6 +69,19 @@ pub fn read(
     let mut file = file.into_inner().map_err(IntoInnerError::into_error).context(NO_SCRATCH)?;
     file.rewind()?;
     Ok((file, highest))
+}
+
+/// Tells one database from another, and has no password.
+pub fn address(database: &Database) -> Result<String> {
+    let of = |url: &str| {
+        ensure!(Target::is_url(url), "the URL does not start with postgres://");
+        Ok(Target::parse(url)?.to_string())
+    };
+    match *database {
+        Database::Postgres(url) => of(url),
+        Database::PostgresIn(variable) => of(&secret_from(Some(variable))?.unwrap_or_default()),
+        Database::Sqlite(path) => Ok(std::path::absolute(path)?.display().to_string()),
+    }
 }
 
 impl Cursor<'_> {

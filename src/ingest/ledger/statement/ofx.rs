@@ -19,6 +19,9 @@ pub const FIELDS: &[(&str, &str)] = &[
 ];
 const REFERENCES: [&str; 6] = ["MEMO", "NAME", "EXTDNAME", "REFNUM", "CHECKNUM", "SRVRTID"];
 
+/// OFX has no code for a payment that came back, so banks say it in the text of the credit.
+const RETURNS: [&str; 5] = ["ACH RETURN", "ACH RTN", "WIRE RETURN", "PAYMENT RETURN", "RETURNED "];
+
 pub fn is_one(start: &str) -> bool {
     let start = start.trim_start();
     start.starts_with("OFXHEADER")
@@ -68,6 +71,9 @@ fn booking(place: &str, values: &Values, currency: &str) -> Result<Booking> {
         moved = moved.size().negated();
     }
     let is_deleted = value("CORRECTACTION") == Some("DELETE");
+    let texts = Vec::from_iter(REFERENCES.into_iter().filter_map(value).map(str::to_owned));
+    let says_return = |text: &String| RETURNS.iter().any(|it| text.to_uppercase().contains(it));
+    let came_back = !moved.is_negative() && texts.iter().any(says_return);
     Ok(Booking {
         place: place.to_owned(),
         id: value("CORRECTFITID").or(value("FITID")).unwrap_or_default().to_owned(),
@@ -78,8 +84,10 @@ fn booking(place: &str, values: &Values, currency: &str) -> Result<Booking> {
             .unwrap_or(currency)
             .to_owned(),
         time: value("DTPOSTED").map(time).transpose()?.unwrap_or_default(),
-        texts: REFERENCES.into_iter().filter_map(value).map(str::to_owned).collect(),
-        ends_earlier_as: is_deleted.then_some(State::Reversed),
+        texts,
+        ends_earlier_as: is_deleted
+            .then_some(State::Reversed)
+            .or(came_back.then_some(State::Rejected)),
     })
 }
 
