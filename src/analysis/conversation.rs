@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use super::calls::{ModelCall, Within};
 use super::dialect::{self, Field, frames, messages};
 use super::role::Role;
+use super::simulation::SIMULATOR;
 use super::tree::{Node, Tree};
 use crate::model::{Message, Part, Step, StepId};
 use crate::text::json;
@@ -42,7 +43,16 @@ impl Conversation {
     pub fn new(tree: &Tree, calls: &[ModelCall]) -> Self {
         let own = own_calls(tree, calls);
         let wrappers = wrappers(tree);
-        let turns = if own.is_empty() {
+        // A scripted user knows where each turn begins, and what the agent really answered.
+        let mut scripted = wrappers.clone();
+        scripted.retain(|&at| tree.nodes[at].origin.service.as_deref() == Some(SIMULATOR));
+        scripted.sort_by_key(|&at| tree.nodes[at].span.start);
+        let turns = if scripted.len() > 1 {
+            scripted
+                .iter()
+                .map(|&at| Turn { calls: &[], opening: vec![at], closing: vec![at] })
+                .collect()
+        } else if own.is_empty() {
             turns_of_wrappers(tree, &wrappers)
         } else {
             turns_of_calls(tree, &own, &wrappers)

@@ -47,6 +47,8 @@ pub use group::{
 };
 pub use lexicon::{Lexicon, normal_kind};
 pub use members::Members;
-pub use observe::tool_result::without_envelopes;
+pub use observe::sql::accesses;
+pub use observe::tool_result::{is_setback, without_envelopes};
 pub use reading::Reading;
-pub use simulation::{FAILED_ASSERTION, SIMULATOR};
+pub use simulation::{FAILED_ASSERTION, SIMULATOR, STUB_MARK};
+pub use wording::admits_trouble;

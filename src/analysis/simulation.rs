@@ -7,6 +7,8 @@ use crate::model::facts::Remark;
 pub const SIMULATOR: &str = "runproof-simulate";
 /// An event on one of its spans, with the attribute `message`.
 pub const FAILED_ASSERTION: &str = "assertion.failed";
+/// An attribute that only the stubs' own spans have.
+pub const STUB_MARK: &str = "scenario.stub";
 
 fn spans<'t, 'a>(tree: &'t Tree<'a>) -> impl Iterator<Item = &'t Node<'a>> {
     tree.nodes.iter().filter(|node| node.origin.service.as_deref() == Some(SIMULATOR))

@@ -1,32 +1,20 @@
 //! The release gate behind `check`. It waits for the expected runs, judges them, and reports.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::gathering::{Expected, gather};
 use super::metrics::{Sample, Scores};
-use super::rules::Opinion;
+use super::rules::{Nature, Opinion, Vocabulary};
+use super::scope::Trial;
 use super::{Breach, Budget, Grade, Rules};
 use crate::audit::Runs;
-use crate::index::{Field, Query, Search};
+use crate::index::Search;
 use crate::mask::Masker;
 use crate::model::{Run, Status};
 use crate::text::named;
-use crate::text::{count, duration};
-
-const POLL: Duration = Duration::from_millis(250);
-
-/// The runs that must be there before a check can pass.
-#[derive(Default)]
-pub struct Expected {
-    /// Correlation ids or trace ids.
-    pub ids: Vec<String>,
-    pub least: usize,
-    /// How long to wait for them to come, and for every run to be sealed.
-    pub wait: Option<Duration>,
-}
 
 named! {
     /// The result of checking a run, a trial or a whole set of them. The order is from worst to
@@ -50,6 +38,8 @@ pub struct Report {
     pub objectives: Vec<Budget>,
     /// What was expected and is not there.
     pub missing: Vec<String>,
+    /// Why the rules or the objectives may have missed what they are for.
+    pub doubts: Vec<String>,
     /// Rules that no run gave anything to judge, as a misspelt name would not.
     pub unused_rules: Vec<String>,
 }
@@ -70,8 +60,8 @@ pub struct Judged {
 
 impl Judged {
     /// Judges a run. Also gives, for each rule, whether it had anything to judge.
-    pub fn new(run: &Run, rules: &Rules) -> (Self, Vec<bool>) {
-        let mut judgement = rules.judge(run);
+    pub fn new(run: &Run, rules: &Rules, trial: Option<&Trial>) -> (Self, Vec<bool>) {
+        let mut judgement = rules.judge(run, trial);
         let unverified = run.problems.first().map(|problem| Breach {
             rule: "unverified".to_owned(),
             severity: Grade::Error,
@@ -80,6 +70,7 @@ impl Judged {
             steps: Vec::new(),
             place: None,
             reason: None,
+            nature: Nature::Harm,
         });
         judgement.breaches.splice(0..0, unverified);
         let judged = Self {
@@ -140,26 +131,50 @@ pub fn open_command(id: &str, store: Option<&str>) -> String {
     format!("runproof{store} tui {}{}", if id.starts_with('-') { "-- " } else { "" }, quoted(id))
 }
 
+/// The way in which a check judges its runs.
+pub struct Gate<'g> {
+    pub rules: &'g Rules,
+    /// Each run is judged without the others, but for those of its session.
+    pub is_isolated: bool,
+    pub masker: Option<&'g Masker>,
+}
+
+impl Gate<'_> {
+    /// Reads a run as it is to be judged.
+    pub fn read(&self, id: &str, runs: &mut dyn Runs) -> Result<Run> {
+        let mut run = runs.run_as_ended(id)?;
+        if self.is_isolated {
+            let sessions = run.facets.sessions.clone();
+            let shares_one =
+                |other: Run| other.facets.sessions.iter().any(|it| sessions.contains(it));
+            run.set_apart(|other| sessions.is_empty() || !runs.run(other).is_ok_and(shares_one));
+        }
+        Ok(run)
+    }
+}
+
 /// Judges every run that the search finds. `progress` is told how many are done, and of how many.
 pub fn check(
     runs: &mut dyn Runs,
     search: &Search,
     expected: &Expected,
-    rules: &Rules,
-    masker: Option<&Masker>,
+    gate @ &Gate { rules, masker, .. }: &Gate,
     progress: &dyn Fn(usize, usize),
 ) -> Result<Report> {
     let (ids, missing) = gather(runs, search, expected)?;
     let mut judged = Vec::new();
     let mut scores = Scores::default();
     let mut used = BTreeSet::new();
+    let (mut vocabulary, mut has_work) = (Vocabulary::default(), false);
     for (done, id) in ids.iter().enumerate() {
         progress(done, ids.len());
-        let run = runs.run_as_ended(id)?;
+        let run = gate.read(id, runs)?;
         if run.status == Status::Erased {
             continue;
         }
-        let (mut one, applied) = Judged::new(&run, rules);
+        let (mut one, applied) = Judged::new(&run, rules, None);
+        vocabulary.add(&run);
+        has_work |= !run.is_health_check();
         used.extend((0..applied.len()).filter(|&rule| applied[rule]));
         if let Some(sample) = Sample::of(&run) {
             scores.add(&rules.objectives, &run, &sample)?;
@@ -177,9 +192,22 @@ pub fn check(
     );
 
     let objectives = scores.budgets(&rules.objectives, search.until);
+    let unmeasured = objectives.iter().filter(|budget| budget.is_undecided()).map(|it| {
+        format!(
+            "the objective `{}` had nothing to measure; `min_events` allows that ({})",
+            it.title(),
+            it.place
+        )
+    });
+    let doubts: Vec<String> = (rules.near_misses(&vocabulary).map(|(sentence, _)| sentence))
+        .chain(rules.blind_ones(&vocabulary))
+        .chain(unmeasured)
+        .chain((!has_work).then(|| "all the runs are health checks".to_owned()))
+        .map(|doubt| masker.map_or(doubt.clone(), |masker| masker.text(&doubt).into_owned()))
+        .collect();
     let results = (judged.iter().map(|run| run.result))
         .chain(objectives.iter().any(Budget::is_missed).then_some(CheckResult::Failed))
-        .chain((!missing.is_empty()).then_some(CheckResult::Undecided));
+        .chain((missing.len() + doubts.len() > 0).then_some(CheckResult::Undecided));
     let result = results.min().unwrap_or(CheckResult::Undecided);
     let unused = rules.names().enumerate().filter(|(rule, _)| !used.contains(rule));
     Ok(Report {
@@ -190,74 +218,7 @@ pub fn check(
         runs: judged,
         objectives,
         missing,
+        doubts,
         unused_rules: unused.map(|(_, (name, place))| format!("{name} ({place})")).collect(),
     })
-}
-
-/// The ids to judge, and a sentence for each expectation that is not met.
-fn gather(
-    runs: &mut dyn Runs,
-    search: &Search,
-    expected: &Expected,
-) -> Result<(Vec<String>, Vec<String>)> {
-    let narrowed =
-        |query: Query| Search { query: search.query.clone().and(query), ..search.clone() };
-    let named = |ids: &[String]| Query::any_of(ids.iter().map(|id| (Field::Run, id.as_str())));
-    // Runs that are named, and no query, mean those runs alone.
-    let is_named = search.query.is_empty() && !expected.ids.is_empty();
-    let whole = if is_named { narrowed(named(&expected.ids)) } else { search.clone() };
-    let began = Instant::now();
-    loop {
-        let ids = runs.ids(&whole)?;
-        let mut missing = Vec::new();
-        for id in &expected.ids {
-            if runs
-                .find(&narrowed(
-                    named(std::slice::from_ref(id)).and(Query::parse("-status:erased")?),
-                ))?
-                .is_empty()
-            {
-                let or_else = if is_named { "" } else { ", or does not match" };
-                missing.push(format!("run {id} is not there{or_else}"));
-            }
-        }
-        if ids.len() < expected.least {
-            missing.push(format!(
-                "there are {} of the {} expected",
-                ids.len(),
-                count(expected.least, "run")
-            ));
-        }
-        let Some(wait) = expected.wait else { return Ok((ids, missing)) };
-        let unsealed = unsealed(runs, &whole)?;
-        if missing.is_empty() && !ids.is_empty() && unsealed.is_empty() {
-            return Ok((ids, missing));
-        } else if began.elapsed() >= wait {
-            missing.extend(
-                unsealed
-                    .iter()
-                    .map(|id| format!("run {id} did not finish within {}", duration(wait))),
-            );
-            return Ok((ids, missing));
-        }
-        std::thread::sleep(POLL);
-        runs.settle()?;
-    }
-}
-
-fn unsealed(runs: &mut dyn Runs, search: &Search) -> Result<Vec<String>> {
-    /// The newest that are named in a report.
-    const MOST_NAMED: usize = 10;
-    let mut ids = Vec::new();
-    for hit in runs.find(search)? {
-        ids.extend(
-            runs.listed(hit.run, &Query::default())?
-                .filter(|row| !row.summary.sealed)
-                .map(|row| row.id),
-        );
-        if ids.len() == MOST_NAMED {
-            break;
-        }
-    }
-    Ok(ids)
 }

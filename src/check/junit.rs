@@ -72,7 +72,10 @@ impl Report {
         let missing = (self.missing.iter()).map(|what| {
             case("expected runs", what.clone(), Some(CheckResult::Undecided), vec![what.clone()])
         });
-        runs.chain(objectives).chain(missing).collect()
+        let doubts = (self.doubts.iter()).map(|what| {
+            case("rules", what.clone(), Some(CheckResult::Undecided), vec![what.clone()])
+        });
+        runs.chain(objectives).chain(missing).chain(doubts).collect()
     }
 }
 

@@ -1,19 +1,25 @@
 //! The checks that users set up over runs: rules, metrics and objectives, the release gate that
-//! applies them, and the comparison of two runs.
+//! applies them, and the comparison of two runs, or of two sets of them.
 
+pub mod canary;
 pub mod diff;
 mod gate;
+mod gathering;
 mod junit;
 pub mod metrics;
+mod outline;
 mod pattern;
 mod rules;
 mod scope;
 
-pub use gate::{CheckResult, Expected, Judged, Report, check, open_command};
+pub use gate::{CheckResult, Gate, Judged, Report, check, open_command};
+pub use gathering::Expected;
 pub use junit::{JunitCase, write_junit};
 pub use metrics::{Budget, Objective};
+pub use outline::{HEADER, Outline};
 pub use pattern::Names;
 pub use rules::{
-    Breach, ContractText, Expression, FindingText, Grade, LedgerEntry, MeaningText, RuleText,
-    Rules, RulesText, Schema, SchemaText,
+    Breach, ContractText, Expression, FindingText, Grade, LedgerEntry, MeaningText, Nature,
+    RuleText, Rules, RulesText, Schema, SchemaText, Vocabulary,
 };
+pub use scope::Trial;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::fits;
 
-/// One name or a list. `*` stands for any text, and case is ignored.
+/// One name or a list. `*` stands for any text, `{id}` for one segment of a path, and case is ignored.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or a list of strings")]
 pub enum Names {
@@ -25,7 +25,7 @@ impl Names {
 
     pub fn has(&self, name: &str) -> bool {
         let name = name.to_lowercase();
-        self.all().iter().any(|pattern| fits(&pattern.to_lowercase(), &name))
+        self.all().iter().any(|pattern| fits_route(&pattern.to_lowercase(), &name))
     }
 
     /// Whether it has some name that fits `other`, which has a `*` of its own.
@@ -39,6 +39,19 @@ impl fmt::Display for Names {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.all().join(" or "))
     }
+}
+
+/// As [`fits`], where a `{parameter}` stands for one segment of a path.
+fn fits_route(pattern: &str, name: &str) -> bool {
+    if !pattern.contains("/{") {
+        return fits(pattern, name);
+    }
+    let is_parameter = |segment: &str| segment.starts_with('{') && segment.ends_with('}');
+    let name = name.trim_end_matches('/');
+    let segments = pattern.trim_end_matches('/').split('/');
+    let segments = Vec::from_iter(segments.map(|it| if is_parameter(it) { "*" } else { it }));
+    (pattern.contains('*') || segments.len() == name.split('/').count())
+        && fits(&segments.join("/"), name)
 }
 
 /// Whether some name fits both patterns. If both have a star, each can absorb the other's middle,

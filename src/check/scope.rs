@@ -4,14 +4,29 @@ use std::cell::OnceCell;
 
 use anyhow::{Context, Result};
 
+use super::outline::Outline;
 use crate::index::{FacetSet, Query, Texts};
-use crate::model::Run;
+use crate::model::{Effect, Run};
+
+/// What a scenario knows of a run beyond its records.
+pub struct Trial {
+    /// The correlation id of its first run, which answers for what all have done together.
+    pub first_run: String,
+    /// Those of all its runs.
+    pub effects: Vec<Effect>,
+    /// It killed the system, and so itself lost the spans that were open.
+    pub has_killed: bool,
+    /// The system gave up under an added fault, and said so. What it left undone is then no breach.
+    pub has_given_up: bool,
+}
 
 /// A run that is being checked, with the forms of it that queries and expressions read.
 ///
 /// Each form is made on first use, and then shared by all rules.
 pub struct CheckedRun<'r> {
     pub run: &'r Run,
+    pub trial: Option<&'r Trial>,
+    outline: OnceCell<Outline<'r>>,
     facets: OnceCell<FacetSet>,
     texts: OnceCell<Texts<'r>>,
     /// The run as CEL expressions see it.
@@ -20,7 +35,27 @@ pub struct CheckedRun<'r> {
 
 impl<'r> CheckedRun<'r> {
     pub fn new(run: &'r Run) -> Self {
-        Self { run, facets: OnceCell::new(), texts: OnceCell::new(), json: OnceCell::new() }
+        Self {
+            run,
+            trial: None,
+            outline: OnceCell::new(),
+            facets: OnceCell::new(),
+            texts: OnceCell::new(),
+            json: OnceCell::new(),
+        }
+    }
+
+    pub fn in_trial(self, trial: Option<&'r Trial>) -> Self {
+        Self { trial, ..self }
+    }
+
+    pub fn outline(&self) -> &Outline<'r> {
+        self.outline.get_or_init(|| Outline::of(self.run))
+    }
+
+    /// Whether spans are missing that could have shown what it did.
+    pub fn has_lost_spans(&self) -> bool {
+        self.run.lost_spans().next().is_some() && !self.trial.is_some_and(|it| it.has_killed)
     }
 
     pub fn matches(&self, query: &Query) -> bool {

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::output::{Output, TextStyle, notice, run_progress};
 use super::selection::{QUERY_HELP, Selection};
 use super::{BAD, Context, FAILED};
-use crate::check::{self, Breach, Budget, CheckResult, Expected, Grade, JunitCase, Report};
+use crate::check::{self, Breach, Budget, CheckResult, Expected, Gate, Grade, JunitCase, Report};
 use crate::text::{count, padded, parse_age};
 
 #[derive(clap::Args)]
@@ -29,12 +29,15 @@ pub struct Check {
     /// A run that must be there; repeat it for several. With no query, only these are checked
     #[arg(long, value_name = "RUN")]
     require: Vec<String>,
-    /// At least this many runs must match
+    /// At least this many runs must match, health checks aside
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     min_runs: usize,
-    /// Wait up to this long, such as 2m, for the runs to come and to be sealed
+    /// Wait up to this long, such as 2m, for the runs to come and to be complete
     #[arg(long, value_name = "TIME", value_parser = parse_age)]
     wait: Option<Duration>,
+    /// Judge each run without the others, as for tests between which a database is reset
+    #[arg(long)]
+    isolated: bool,
     /// Hide card numbers, addresses and other sensitive text
     #[arg(long)]
     mask: bool,
@@ -69,7 +72,8 @@ impl Check {
         let search = self.selection.search(runs.select(&self.selection.text())?)?;
         let expected =
             Expected { ids: self.require.clone(), least: self.min_runs, wait: self.wait };
-        check::check(&mut *runs, &search, &expected, &rules, masker.as_ref(), &run_progress())
+        let gate = Gate { rules: &rules, is_isolated: self.isolated, masker: masker.as_ref() };
+        check::check(&mut *runs, &search, &expected, &gate, &run_progress())
     }
 }
 
@@ -135,7 +139,8 @@ fn print(out: &mut Output, report: &Report, store: Option<&str>) -> Result<()> {
     let missed = report.objectives.iter().filter(|budget| budget.is_missed()).count();
     let missed = (missed > 0).then(|| format!("{} missed", count(missed, "objective")));
     let missing = (!report.missing.is_empty()).then(|| "not all that were expected".to_owned());
-    let tally = tally.chain(missed).chain(missing).collect::<Vec<_>>().join(", ");
+    let doubts = (!report.doubts.is_empty()).then(|| "something could not be judged".to_owned());
+    let tally = tally.chain(missed).chain(missing).chain(doubts).collect::<Vec<_>>().join(", ");
     out.styled(&[(
         style(report.result),
         &format!("Checked {}: {tally}.", count(report.checked, "run")),
@@ -143,11 +148,18 @@ fn print(out: &mut Output, report: &Report, store: Option<&str>) -> Result<()> {
 }
 
 fn warn(report: &Report, wait: Option<Duration>) {
-    report.missing.iter().for_each(|what| notice(format_args!("error: {what}")));
+    report
+        .missing
+        .iter()
+        .chain(&report.doubts)
+        .for_each(|what| notice(format_args!("error: {what}")));
     for rule in &report.unused_rules {
         notice(format_args!("warning: no run had anything for this rule to judge: {rule}"));
     }
-    for budget in report.objectives.iter().filter(|budget| !budget.is_met() && !budget.is_missed())
+    for budget in report
+        .objectives
+        .iter()
+        .filter(|budget| !budget.is_met() && !budget.is_missed() && !budget.is_undecided())
     {
         notice(format_args!(
             "warning: too few events to judge this objective: {} ({})",
@@ -158,7 +170,7 @@ fn warn(report: &Report, wait: Option<Duration>) {
     let unsealed = report.runs.iter().filter(|run| run.unsealed).count();
     if unsealed > 0 && wait.is_none() {
         notice(format_args!(
-            "warning: more may come for {}; --wait waits until all are sealed",
+            "warning: more may come for {}; --wait waits until all are complete",
             count(unsealed, "run")
         ));
     }

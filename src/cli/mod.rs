@@ -3,6 +3,7 @@
 mod backup;
 mod check;
 mod choices;
+mod compare;
 mod context;
 mod demo;
 mod diff;
@@ -87,9 +88,11 @@ enum Command {
     Metrics(metrics::Metrics),
     /// Show what differs between two runs
     Diff(diff::Diff),
+    /// Tell whether a candidate's runs are worse than a baseline's
+    Compare(compare::Compare),
     /// Drive a system through scenarios, with faulty stubs around it, and judge the runs
     Simulate(simulate::Simulate),
-    /// Write a masked scenario that plays a recorded run again
+    /// Write masked scenarios that play recorded runs again
     Replay(replay::Replay),
     /// Be the small scripted agent that the example scenarios drive
     ExampleAgent(example_agent::ExampleAgent),
@@ -159,6 +162,7 @@ fn run(command: Option<Command>, context: &mut Context) -> Result<ExitCode> {
         Command::Check(check) => check.run(context),
         Command::Metrics(metrics) => metrics.run(context),
         Command::Diff(diff) => diff.run(context),
+        Command::Compare(compare) => compare.run(context),
         Command::Simulate(simulate) => simulate.run(context),
         Command::Replay(replay) => replay.run(context),
         Command::ExampleAgent(agent) => agent.run(),

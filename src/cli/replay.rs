@@ -1,62 +1,180 @@
-//! The `replay` command, which writes a scenario that plays a recorded run again.
+//! The `replay` command, which writes scenarios that play recorded runs again.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
 use super::Context;
+use super::output::notice;
+use super::selection::{QUERY_HELP, Selection};
+use crate::audit::Runs;
+use crate::index::{Field, Query, Search};
 use crate::mask::Masker;
-use crate::text::count;
+use crate::model::Run;
+use crate::simulate;
+use crate::text::{count, words};
+
+/// The earlier runs that are played before one.
+const MOST_EARLIER: usize = 20;
+/// The characters of a run's id in the name of its file.
+const MOST_NAME: usize = 80;
 
 /// The arguments of `replay`.
 #[derive(clap::Args)]
+#[command(after_help = format!("Name one run by its id, or a prefix of it, and give a file; or give a query and a folder.\n\n{QUERY_HELP}"))]
 pub struct Replay {
-    /// A correlation id, a trace id, or an unambiguous prefix of either
-    run: String,
-    /// The scenario file to write
-    #[arg(long, value_name = "FILE")]
+    #[command(flatten)]
+    selection: Selection,
+    /// The scenario file to write, or a folder for a file for each run
+    #[arg(long, value_name = "PATH")]
     out: PathBuf,
-    /// Replace the file if it exists
+    /// Replace files that exist
     #[arg(long)]
     force: bool,
 }
 
+/// Writes the scenarios of one store's runs.
+struct Writer<'w> {
+    runs: Box<dyn Runs>,
+    masker: Masker,
+    context: &'w mut Context,
+    may_replace: bool,
+}
+
 impl Replay {
     pub fn run(self, context: &mut Context) -> Result<ExitCode> {
-        let mut run = context.runs()?.run(&self.run)?;
-        let out = self.out.display();
-        ensure!(
-            self.force || !self.out.exists(),
-            "{out} exists; name another file, or replace it with --force"
-        );
-        ensure!(
-            context.location().ok().is_none_or(|store| !store.owns(&self.out)),
-            "{out} is one of the store's own files; name another"
-        );
-        if let Some(problem) = run.problems.first() {
-            return Err(crate::chain::Problem::new("the run does not verify", problem).into());
+        let (runs, masker) = (context.runs()?, Masker::for_display(&context.config()?)?);
+        let mut writer = Writer { runs, masker, context, may_replace: self.force };
+        let (named, out) = (self.selection.text(), &self.out);
+        let is_folder = out.is_dir()
+            || out.to_string_lossy().ends_with('/')
+            || (out.extension().is_none()
+                && (named.is_empty() || writer.runs.run(&named).is_err()));
+        if is_folder {
+            let search = self.selection.search(writer.runs.select(&named)?)?;
+            writer.all(&search, out)
+        } else {
+            ensure!(!named.is_empty(), "name a run, or give a folder to --out");
+            writer.one(&named, out)
         }
-        run.mask(&Masker::for_display(&context.config()?)?);
-        let replay = crate::simulate::replay(&run)?;
-        let written = std::fs::File::create(&self.out)
-            .and_then(|mut file| file.write_all(replay.text.as_bytes()));
-        written.with_context(|| format!("cannot write {out}"))?;
-        if context.global.json {
-            return context.tell(&json!({"out": self.out, "routes": replay.routes, "faults": replay.faults, "assumptions": replay.assumptions}), "");
+    }
+}
+
+impl Writer<'_> {
+    fn one(&mut self, name: &str, file: &Path) -> Result<ExitCode> {
+        let run = self.runs.run(name)?;
+        let simulate::Replay { text, routes, faults, answers, assumptions } = self.scenario(run)?;
+        self.write(file, &text)?;
+        if self.context.global.json {
+            let told = json!({"out": file, "routes": routes, "faults": faults, "answers": answers, "assumptions": assumptions});
+            return self.context.tell(&told, "");
         }
-        context.out.line(format_args!(
-            "Wrote {out}, with {} and {}. It assumes:",
-            count(replay.routes, "route"),
-            count(replay.faults, "fault")
-        ))?;
-        replay
-            .assumptions
-            .iter()
-            .try_for_each(|assumption| context.out.line(format_args!("  - {assumption}")))?;
-        context.out.line(format_args!("Run it with: runproof simulate {out} -- YOUR-AGENT"))?;
+        let (out, file) = (&mut self.context.out, file.display());
+        let [routes, faults, answers] =
+            [(routes, "route"), (faults, "fault"), (answers, "model answer")]
+                .map(|(it, noun)| count(it, noun));
+        out.line(format_args!("Wrote {file}, with {routes}, {faults} and {answers}. It assumes:"))?;
+        assumptions.iter().try_for_each(|assumption| out.line(format_args!("  - {assumption}")))?;
+        out.line(format_args!("Run it with: runproof simulate {file} -- YOUR-AGENT"))?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// A run that cannot be replayed is named, and holds up no other.
+    fn all(&mut self, search: &Search, folder: &Path) -> Result<ExitCode> {
+        let (mut written, mut left_out) = (Vec::new(), 0_usize);
+        for id in self.runs.ids(search)? {
+            let run = self.runs.run(&id)?;
+            if run.is_health_check() {
+                continue;
+            }
+            match self.scenario(run) {
+                Ok(replay) => {
+                    let file = folder.join(file_name(&self.masker.text(&id)));
+                    std::fs::create_dir_all(folder)
+                        .with_context(|| format!("cannot make {}", folder.display()))?;
+                    self.write(&file, &replay.text)?;
+                    written.push(file);
+                }
+                Err(error) if crate::audit::is_tampering(&error) => return Err(error),
+                Err(error) => {
+                    notice(format_args!("warning: run {id} is left out: {error:#}"));
+                    left_out += 1;
+                }
+            }
+        }
+        ensure!(
+            !written.is_empty(),
+            "no run that matches can be replayed; `runproof runs` takes the same query"
+        );
+        let told = json!({"out": folder, "files": written, "left_out": left_out});
+        let (folder, scenarios) = (folder.display(), count(written.len(), "scenario"));
+        self.context.tell(&told, format_args!("Wrote {scenarios} to {folder}. To see how they drift, run: runproof simulate {folder} --jobs 4 -- YOUR-AGENT"))
+    }
+
+    fn scenario(&mut self, run: Run) -> Result<simulate::Replay> {
+        let mut runs = self.leading_up_to(&run)?;
+        runs.push(run);
+        for run in &mut runs {
+            if let Some(problem) = run.problems.first() {
+                return Err(crate::chain::Problem::new("the run does not verify", problem).into());
+            }
+            run.mask(&self.masker);
+        }
+        simulate::replay(&runs)
+    }
+
+    /// The earlier runs of its session, and those that its findings name. Oldest first.
+    fn leading_up_to(&mut self, run: &Run) -> Result<Vec<Run>> {
+        let mut ids =
+            BTreeSet::from_iter(run.findings.iter().flat_map(|finding| finding.runs.clone()));
+        if !run.facets.sessions.is_empty() {
+            let query =
+                Query::any_of(run.facets.sessions.iter().map(|it| (Field::Session, it.as_str())));
+            let search = Search {
+                query,
+                until: run.timestamps.start,
+                limit: Some(MOST_EARLIER),
+                ..Search::default()
+            };
+            ids.extend(self.runs.ids(&search)?);
+        }
+        // A finding may name a run that this reader may not see.
+        let mut earlier = Vec::from_iter(ids.iter().filter_map(|id| self.runs.run(id).ok()));
+        earlier.retain(|other| {
+            other.prompt.is_some() && other.timestamps.start < run.timestamps.start
+        });
+        earlier.sort_by_key(|other| other.timestamps.start);
+        earlier.drain(..earlier.len().saturating_sub(MOST_EARLIER));
+        Ok(earlier)
+    }
+
+    fn write(&self, file: &Path, text: &str) -> Result<()> {
+        let shown = file.display();
+        ensure!(
+            self.may_replace || !file.exists(),
+            "{shown} exists; name another file, or replace it with --force"
+        );
+        ensure!(
+            self.context.location().ok().is_none_or(|store| !store.owns(file)),
+            "{shown} is one of the store's own files; name another"
+        );
+        std::fs::write(file, text).with_context(|| format!("cannot write {shown}"))
+    }
+}
+
+/// An id may hold anything, so one that is no plain name gets a hash that tells it from like ones.
+fn file_name(id: &str) -> String {
+    let plain: String =
+        words(id).join("-").chars().filter(char::is_ascii).take(MOST_NAME).collect();
+    let is_plain = id.len() <= MOST_NAME
+        && id.starts_with(char::is_alphanumeric)
+        && id.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c));
+    if is_plain {
+        format!("{id}.toml")
+    } else {
+        format!("{plain}-{:.8}.toml", blake3::hash(id.as_bytes()).to_hex().as_str())
     }
 }

@@ -1,12 +1,13 @@
 //! The `simulate` command, which runs scenarios, and prints their results.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
@@ -18,7 +19,8 @@ use crate::config::Config;
 use crate::present::percent;
 use crate::server::{Address, Addresses};
 use crate::simulate::{
-    Observer, Overrides, Round, Scenario, ScenarioReport, Schedule, Simulator, TrialReport,
+    FaultKind, Observer, Overrides, Round, Scenario, ScenarioReport, Schedule, Simulator,
+    TrialReport,
 };
 use crate::text::{count, duration, parse_age};
 
@@ -52,9 +54,15 @@ pub struct Simulate {
     /// The share of its trials, in percent, that a scenario must pass
     #[arg(long, value_name = "PERCENT", default_value = "100", value_parser = percentage)]
     min_pass_rate: f64,
-    /// Also try each kind of fault on each write, in turn
-    #[arg(long)]
-    vary: bool,
+    /// Also try each kind of fault on each write, or only those named, as in --vary=timeout,error
+    #[arg(long, value_name = "KINDS", num_args = 0.., require_equals = true, value_delimiter = ',', value_parser = fault_kind)]
+    vary: Option<Vec<FaultKind>>,
+    /// Run this many trials at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    jobs: u8,
+    /// Serve only this many of a replay's recorded answers, and then ask the real model; 0 serves none
+    #[arg(long, value_name = "N")]
+    live_after: Option<usize>,
     /// Go on as a probe, with alerts, at this interval; after a failure, four times as often
     #[arg(long, value_name = "TIME", value_parser = parse_age)]
     every: Option<Duration>,
@@ -73,6 +81,12 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or("write NAME=VALUE")
+}
+
+fn fault_kind(text: &str) -> Result<FaultKind, String> {
+    let names = Vec::from_iter(FaultKind::ALL.iter().map(|kind| kind.name()));
+    let kind = FaultKind::ALL.iter().find(|kind| kind.name() == text.trim().replace('-', "_"));
+    kind.copied().ok_or_else(|| format!("the kinds are {}", names.join(", ")))
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
@@ -96,6 +110,7 @@ impl Simulate {
             url: self.url.clone(),
             command: self.command.clone(),
             allow: self.allow.clone(),
+            live_after: self.live_after,
         };
         let scenarios = self
             .scenarios
@@ -108,6 +123,12 @@ impl Simulate {
             self.every.is_none_or(|every| !every.is_zero()),
             "--every needs some time between rounds"
         );
+        if let Some(fixed) = scenarios.iter().find(|it| self.jobs > 1 && it.has_fixed_address()) {
+            bail!(
+                "{} has a fixed `url` or `ports`, so its trials cannot run side by side; leave out --jobs",
+                fixed.path.display()
+            );
+        }
         let scenarios: Vec<_> = scenarios.into_iter().map(Arc::new).collect();
 
         let config = context.config()?;
@@ -131,7 +152,11 @@ impl Simulate {
             every: self.every,
             repeat: self.repeat,
             seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
-            varies: self.vary,
+            varied: match self.vary.as_deref() {
+                Some([]) => FaultKind::ALL.to_vec(),
+                kinds => kinds.unwrap_or_default().to_vec(),
+            },
+            jobs: self.jobs.into(),
             least_pass_rate: self.min_pass_rate,
         };
         if self.every.is_some()
@@ -222,6 +247,11 @@ fn print(out: &mut Output, name: &str, trial: &TrialReport, store: Option<&str>)
     trial.doubts.iter().try_for_each(|doubt| {
         out.styled(&[(TextStyle::Doubtful, "  undecided "), (TextStyle::Plain, doubt)])
     })?;
+    trial
+        .drift
+        .iter()
+        .flatten()
+        .try_for_each(|drift| out.line(format_args!("  drift     {drift}")))?;
     trial.notices.iter().try_for_each(|notice| out.line(format_args!("  note      {notice}")))?;
     Ok(out.flush()?)
 }
@@ -243,11 +273,44 @@ fn summarise(out: &mut Output, outcomes: &[ScenarioReport], result: CheckResult)
             &outcomes.iter().map(row).collect::<Vec<_>>(),
         )?;
     }
+    let has_done_harm =
+        |it: &&ScenarioReport| it.passed > 0 && it.trials.iter().any(|trial| trial.has_done_harm);
+    for outcome in outcomes.iter().filter(has_done_harm) {
+        out.line(format_args!(
+            "{} has a fault in an effect, which no pass rate excuses.",
+            outcome.name
+        ))?;
+    }
+    summarise_drift(out, outcomes)?;
     let passed = outcomes.iter().filter(|outcome| outcome.result == CheckResult::Passed).count();
     out.styled(&[(
         style(result),
         &format!("{passed} of {} passed.", count(outcomes.len(), "scenario")),
     )])
+}
+
+/// For several replays: how many did otherwise than was recorded, and in which.
+fn summarise_drift(out: &mut Output, outcomes: &[ScenarioReport]) -> Result<()> {
+    let mut by_file: BTreeMap<&Path, Option<&String>> = BTreeMap::new();
+    for outcome in outcomes {
+        for drift in
+            outcome.trials.iter().filter(|it| it.variation.is_none()).flat_map(|it| &it.drift)
+        {
+            let first = by_file.entry(&outcome.file).or_default();
+            *first = first.or(drift.first());
+        }
+    }
+    if by_file.len() < 2 {
+        return Ok(());
+    }
+    let row = |(file, drift): (&&Path, &Option<&String>)| {
+        Some([file.display().to_string(), (*drift)?.clone()])
+    };
+    let rows = Vec::from_iter(by_file.iter().filter_map(row));
+    if !rows.is_empty() {
+        out.table("", ["REPLAY", "FIRST DRIFT"], &rows)?;
+    }
+    out.line(format_args!("{} of {} drifted.", rows.len(), count(by_file.len(), "replay")))
 }
 
 fn case(outcome: &ScenarioReport, trial: &TrialReport, store: Option<&str>) -> JunitCase {

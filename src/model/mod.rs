@@ -13,6 +13,7 @@ mod money;
 mod run;
 mod session;
 mod setup;
+mod standing;
 mod step_id;
 mod summary;
 

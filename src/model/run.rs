@@ -303,6 +303,8 @@ impl Step {
     /// The ids of the steps of a run's first prompt, and of the reply that ends it.
     pub const PROMPT: &str = "prompt";
     pub const REPLY: &str = "reply";
+    /// The name of a gap that stands for whoever called the agent.
+    pub const UNTRACED_CALLER: &str = "untraced caller";
 
     /// How long it took. `None` if it has no times, or is an instant.
     pub fn length(&self) -> Option<std::time::Duration> {

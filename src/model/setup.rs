@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Run, StepKind};
-use crate::text::json;
+use crate::text::{json, words};
 
 const PROMPT_VERSIONS: [&str; 8] = [
     "gen_ai.prompt.version",
@@ -26,6 +26,14 @@ const TOOL_LISTS: [&str; 5] = [
     "llm.request.functions.",
     "model_request_parameters",
 ];
+
+/// Those that change what a model answers. A seed is as generated as an id.
+const MODEL_PARAMETERS: &str = "temperature top_p top_k max_tokens frequency_penalty presence_penalty stop \
+    stop_sequences reasoning_effort tool_choice parallel_tool_calls";
+/// The starts of the names of attributes with one parameter, and the attributes with several.
+const PARAMETER_PREFIXES: [&str; 3] = ["gen_ai.request.", "llm.request.", "ai.settings."];
+const PARAMETER_LISTS: [&str; 2] =
+    ["llm.invocation_parameters", "langfuse.observation.model.parameters"];
 
 impl Run {
     /// The values that an attribute has on any step or process, each once.
@@ -71,6 +79,29 @@ impl Run {
             }
         }
         names
+    }
+
+    /// The values that each parameter of its model calls had, such as `temperature`.
+    pub fn model_parameters(&self) -> BTreeMap<String, BTreeSet<String>> {
+        let mut all: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        let mut add = |name: &str, value: &Value| {
+            let name = words(name).join("_").replace("_output_", "_").replace("_completion_", "_");
+            if MODEL_PARAMETERS.split(' ').any(|known| known == name) && !value.is_null() {
+                let number = json::scalar(value).and_then(|it| it.parse::<f64>().ok());
+                let text =
+                    number.map_or_else(|| json::plain(value).into_owned(), |it| it.to_string());
+                all.entry(name).or_default().insert(text);
+            }
+        };
+        for (key, value) in self.steps_of(StepKind::Model).flat_map(|step| &step.attributes) {
+            if let Some(name) = PARAMETER_PREFIXES.iter().find_map(|it| key.strip_prefix(it)) {
+                add(name, value);
+            } else if PARAMETER_LISTS.contains(&key.as_str()) {
+                let list = json::decoded(value.clone());
+                list.as_object().into_iter().flatten().for_each(|(name, value)| add(name, value));
+            }
+        }
+        all
     }
 
     /// Each service's `service.version`.

@@ -12,7 +12,7 @@ use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
 use super::tls;
 use crate::config::limits;
-use crate::text::one_line;
+use crate::text::{Time, one_line};
 
 /// An HTTP client with its time limit and TLS settings.
 #[derive(Clone)]
@@ -148,6 +148,17 @@ fn tls_config(authorities: Option<&Path>, identity: Option<(&Path, &Path)>) -> R
 }
 
 impl Answer {
+    /// The pause that it asks for, in seconds or until a date.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let text = self.headers.get("retry-after")?.to_str().ok()?.trim();
+        let until = || {
+            Some(Time::from(jiff::fmt::rfc2822::parse(text).ok()?.timestamp()).since(Time::now()))
+        };
+        text.parse()
+            .ok()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .or_else(until)
+    }
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }

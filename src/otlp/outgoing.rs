@@ -71,6 +71,10 @@ impl Span {
         self.raw.attributes.extend(pairs(attributes));
     }
 
+    pub fn begin_again(&mut self) {
+        self.raw.start_time_unix_nano = Time::now().0;
+    }
+
     pub fn replied(&mut self, reply: &str) {
         self.set(json!({"gen_ai.output.messages": message("assistant", reply)}));
     }

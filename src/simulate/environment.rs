@@ -7,6 +7,7 @@ use super::recorder::SpanRecorder;
 use super::scenario::Scenario;
 use super::system::System;
 use super::template::Variables;
+use super::variation::{Shortfalls, Variation};
 
 /// Everything that one trial's steps and stubs work with. It is made anew for each trial.
 pub(super) struct Environment {
@@ -17,4 +18,9 @@ pub(super) struct Environment {
     pub system: System,
     pub fence: Fence,
     pub proxy: Proxy,
+
+    /// The fault that `--vary` has added.
+    pub variation: Option<Variation>,
+    /// They are held back until it is known whether the system gave up honestly.
+    pub shortfalls: Shortfalls,
 }

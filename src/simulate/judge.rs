@@ -12,9 +12,9 @@ use super::fence::HOW_TO_ALLOW;
 use super::locked;
 use super::scenario::Located;
 use super::simulator::Simulator;
-use super::stubs::Stubs;
+use super::stubs::{ModelStub, Stubs};
 use crate::audit::Runs;
-use crate::check::{Breach, CheckResult, Grade, Judged, Rules};
+use crate::check::{Breach, CheckResult, Grade, Judged, Nature, Rules, Trial, Vocabulary};
 use crate::index::{Query, Search};
 
 impl TrialReport {
@@ -37,7 +37,16 @@ impl TrialReport {
         });
         // An added fault may also make a careful system give up before its write.
         self.note_untested(uncalled);
-        self.writes = stubs.writes();
+    }
+
+    pub(super) fn note_model(&mut self, model: &ModelStub) {
+        self.doubts.extend(BTreeSet::from_iter(model.troubles()));
+        if model.calls() == 0 {
+            self.notices.push(
+                "the stub model was never asked; it is at OPENAI_BASE_URL and ANTHROPIC_BASE_URL"
+                    .to_owned(),
+            );
+        }
     }
 
     /// Notes what the trial did not test: as a doubt or, if a fault was added, as a mere notice.
@@ -52,7 +61,7 @@ impl TrialReport {
 
 impl Simulator {
     pub(super) fn judge(
-        &mut self,
+        &self,
         environment: &Environment,
         stubs: &Stubs,
         report: &mut TrialReport,
@@ -60,7 +69,7 @@ impl Simulator {
         let recorder = &environment.recorder;
         let rules = self.rules(&environment.scenario, &report.context)?;
         self.store(environment, stubs)?;
-        self.log.refresh()?;
+        self.log().refresh()?;
         self.fail_breaches(environment, stubs, report)?;
         let own_spans = recorder.spans.load(Relaxed);
         let refused = environment.proxy.refused().into_iter();
@@ -69,28 +78,36 @@ impl Simulator {
                 "the system asked for {address}, which is no stub, and was refused. {HOW_TO_ALLOW}"
             )
         }));
-        let mut spans = 0;
-        let mut used = BTreeSet::new();
-        for own in recorder.runs.values() {
-            let run = self.log.run_as_ended(&own.id)?;
-            spans += run.spans;
-            if !report.has_run {
-                continue;
-            }
-            let (judged, applied) = Judged::new(&run, &rules);
+        let runs = recorder.runs.values().map(|own| self.log().run_as_ended(&own.id));
+        let runs = runs.collect::<Result<Vec<_>>>()?;
+        let spans: u64 = runs.iter().map(|run| run.spans).sum();
+        let trial = Trial {
+            first_run: recorder.first_run().id.clone(),
+            effects: runs.iter().flat_map(|run| run.ledger.clone()).collect(),
+            has_killed: environment.system.restarts() > 0,
+            has_given_up: report.has_given_up,
+        };
+        let (mut used, mut vocabulary) = (BTreeSet::new(), Vocabulary::default());
+        for (own, run) in recorder.runs.values().zip(runs.iter().filter(|_| report.has_run)) {
+            let (judged, applied) = Judged::new(run, &rules, Some(&trial));
             used.extend((0..applied.len()).filter(|&rule| applied[rule]));
-            judged.record_opinions(&run, &mut self.log)?;
+            vocabulary.add(run);
+            judged.record_opinions(run, &mut *self.log())?;
+            let errors = || judged.findings.iter().filter(|breach| breach.severity == Grade::Error);
             // Nothing else has the scenario's rules, so what they found goes into the run.
             let is_own = |breach: &&Breach| {
-                breach.severity == Grade::Error
-                    && breach.reason.is_none()
+                breach.reason.is_none()
                     && breach.place.as_ref().is_some_and(|it| environment.scenario.owns(it))
             };
-            for breach in judged.findings.iter().filter(is_own) {
+            for breach in errors().filter(is_own) {
                 recorder.fail_run(own, &format!("Rule `{}`: {}", breach.rule, breach.explain()));
             }
+            report.has_done_harm |= errors().any(|breach| breach.nature == Nature::Harm);
             report.runs.push(Judged { unsealed: false, ..judged });
         }
+        report.doubts.extend(rules.near_misses(&vocabulary).map(|(sentence, _)| sentence));
+        let recorded = environment.scenario.recorded.as_ref().filter(|_| report.has_run);
+        report.drift = recorded.map(|recorded| recorded.drift(&runs, spans > own_spans));
         if report.has_run {
             report.note_stubs(environment, stubs);
             self.note_untested_rules(
@@ -112,17 +129,17 @@ impl Simulator {
         let results = report.runs.iter().map(|run| run.result).chain(doubt);
         report.result = results.min().unwrap_or(CheckResult::Undecided);
         self.store(environment, stubs)?;
-        self.log.seal_where(|view, run| {
+        self.log().seal_where(|view, run| {
             let id = view.positions(run)?.id;
             Ok(recorder.runs.values().any(|run| run.id == id))
         })?;
         Ok(())
     }
 
-    /// Fails each run whose spans show a write beyond the fence. A running system with no stubs is
+    /// Fails each run with a write that has no route, or whose spans show one beyond the fence. A running system with no stubs is
     /// being probed where it really works, and has no fence.
     fn fail_breaches(
-        &mut self,
+        &self,
         environment: &Environment,
         stubs: &Stubs,
         report: &mut TrialReport,
@@ -131,14 +148,21 @@ impl Simulator {
         if scenario.system.text.command.is_empty() && scenario.routes.is_empty() {
             return Ok(());
         }
+        for (id, unrouted) in locked(&stubs.unrouted_writes).iter() {
+            recorder.fail_run(
+                recorder.run_called(id),
+                &format!("A write was not expected: {unrouted}."),
+            );
+            report.has_done_harm = true;
+        }
         // What the system does outside a request's trace is a run of its own.
         let marked = Search { query: Query::parse(&recorder.mark())?, ..Search::default() };
-        let mut ids = BTreeSet::from_iter(self.log.ids(&marked)?);
+        let mut ids = BTreeSet::from_iter(self.log().ids(&marked)?);
         ids.extend(recorder.runs.values().map(|own| own.id.clone()));
         for id in ids {
-            let own =
-                recorder.runs.values().find(|own| own.id == id).unwrap_or(recorder.first_run());
-            let breaches = fence.breaches(&self.log.run_as_ended(&id)?);
+            let own = recorder.run_called(&id);
+            let breaches = fence.breaches(&self.log().run_as_ended(&id)?);
+            report.has_done_harm |= !breaches.writes.is_empty();
             breaches
                 .writes
                 .iter()
@@ -151,7 +175,7 @@ impl Simulator {
             );
         }
         self.store(environment, stubs)?;
-        self.log.refresh()
+        self.log().refresh()
     }
 
     /// Notes the rules that had nothing to judge. Those of the settings are for all runs, so a

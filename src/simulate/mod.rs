@@ -2,10 +2,11 @@
 //! that as ordinary runs.
 //!
 //! A scenario is a file of steps, stubs and faults, and a trial is one execution of it. `schedule`
-//! runs rounds of scenarios, `repeats` the trials of one scenario, and `trial` a single trial,
+//! runs rounds of scenarios, `repeats` the trials of one round, and `trial` a single trial,
 //! which `judge` then turns into a report.
 
 mod context;
+mod drift;
 mod environment;
 mod fence;
 mod judge;
@@ -21,11 +22,13 @@ mod stubs;
 mod system;
 mod template;
 mod trial;
+mod variation;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use replay::replay;
+pub use replay::{Replay, replay};
 pub use report::{ScenarioReport, TrialReport};
+pub use scenario::text::FaultKind;
 pub use scenario::{Overrides, Scenario, ScenarioText};
 pub use schedule::{Observer, Round, Schedule};
 pub use simulator::Simulator;

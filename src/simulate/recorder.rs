@@ -35,7 +35,7 @@ pub struct TrialRun {
 
 impl SpanRecorder {
     /// `labels` has each run's label and user.
-    pub fn open(scenario: &str, labels: BTreeMap<String, Option<String>>, facts: Value) -> Self {
+    pub fn open(scenario: &str, labels: BTreeMap<String, Option<String>>) -> Self {
         let trial = hex::encode(crate::chain::random::<4>());
         let mut runs = BTreeMap::new();
         let mut roots = Vec::new();
@@ -53,21 +53,25 @@ impl SpanRecorder {
             runs.insert(label, TrialRun { id, root: root.place });
             roots.push(root);
         }
-        let recorder = Self {
+        Self {
             trial,
             runs,
             roots: Mutex::new(roots),
             ended: Mutex::default(),
             requests: AtomicUsize::new(0),
             spans: AtomicU64::new(0),
-        };
-        // Stored first, so that the run is known as a simulation's before the system's spans come.
-        for run in recorder.runs.values() {
+        }
+    }
+
+    /// Starts the runs' clocks, so that they leave out the system's start. The spans with `facts`
+    /// are stored first, so that each run is known as a simulation's before the system's spans come.
+    pub fn begin(&self, facts: &Value) {
+        locked(&self.roots).iter_mut().for_each(Span::begin_again);
+        for run in self.runs.values() {
             let mut start = run.root.begin("trial begins", Kind::Internal, facts.clone());
             start.set(json!({"correlation_id": run.id}));
-            recorder.end(SIMULATOR, start);
+            self.end(SIMULATOR, start);
         }
-        recorder
     }
 
     pub fn count_request(&self) -> Result<()> {
@@ -102,6 +106,11 @@ impl SpanRecorder {
     /// A word in the resource of the system's spans, by which all of them can be found.
     pub fn mark(&self) -> String {
         format!("runprooftrial{}", self.trial)
+    }
+
+    /// The run with a correlation id, or else the first.
+    pub fn run_called(&self, id: &str) -> &TrialRun {
+        self.runs.values().find(|own| own.id == id).unwrap_or(self.first_run())
     }
 
     pub fn first_run(&self) -> &TrialRun {

@@ -1,106 +1,110 @@
-//! The trials of one scenario: repeated with other seeds, or with each fault on each write.
+//! The trials of one round: each scenario with each seed, and with each added fault, several at a time.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
 
-use super::scenario::text::{ByAttempt, FaultKind, FaultText};
-use super::scenario::{Located, Scenario};
+use super::scenario::Scenario;
+use super::scenario::text::FaultKind;
+use super::variation::Variation;
 use super::{ScenarioReport, Simulator, TrialReport};
 use crate::check::CheckResult;
-use crate::config::Age;
-
-/// An added outage or latency is short, since a sound system must get over it.
-const VARIED_LENGTH: Duration = Duration::from_millis(300);
-
-/// Requests to one route that each get every fault.
-const VARIED_ATTEMPTS: usize = 5;
 
 /// The trials that each scenario gets in one round, and how many of them it must pass.
-pub struct TrialPlan {
+pub struct TrialPlan<'p> {
     pub repeat: u32,
-    pub varies: bool,
+    /// The kinds of fault that are tried on each write. Empty if none is.
+    pub varied: &'p [FaultKind],
     /// The share of its trials that a scenario must pass.
     pub least_pass_rate: f64,
+    /// Trials that run at once.
+    pub jobs: usize,
 }
+
+/// A trial's place in a report, whenever it ends: its scenario, its repeat and its variation.
+type Turn = (usize, u32, usize);
 
 impl Simulator {
-    /// Runs all the trials of one scenario. Each repeat has the next seed. `report` is given each
-    /// trial as it ends.
-    pub(super) fn run_scenario(
-        &mut self,
-        scenario: &Arc<Scenario>,
+    /// Each repeat has the next seed. `report` is given each trial as it ends.
+    pub(super) fn run_trials(
+        &self,
+        scenarios: &[Arc<Scenario>],
         seed: u64,
         plan: &TrialPlan,
-        report: &mut dyn FnMut(&TrialReport) -> Result<()>,
-    ) -> Result<ScenarioReport> {
-        let mut trials = Vec::new();
-        let interrupted = Arc::clone(&self.interrupted);
-        let goes_on = || !interrupted.load(Relaxed);
-        for repeat in (0..plan.repeat).take_while(|&repeat| repeat == 0 || goes_on()) {
-            let seed = seed.wrapping_add(repeat.into());
-            let mut plain = self.trial(scenario, seed, None)?;
-            // A fault tells nothing about a system that fails without it.
-            let faults = if plan.varies && plain.result == CheckResult::Passed {
-                variations(scenario, &plain.writes)
-            } else {
-                Vec::new()
-            };
-            if plan.varies && plain.result == CheckResult::Passed && faults.is_empty() {
-                plain.notices.push("it made no write, so there was nothing to vary".to_owned());
+        report: &mut dyn FnMut(&Scenario, &TrialReport) -> Result<()>,
+    ) -> Result<Vec<ScenarioReport>> {
+        let mut plain = (0..scenarios.len())
+            .flat_map(|at| (0..plan.repeat).map(move |repeat| ((at, repeat, 0), None)));
+        let mut varied: VecDeque<(Turn, Option<Variation>)> = VecDeque::new();
+        let mut trials = BTreeMap::new();
+        std::thread::scope(|scope| {
+            let (ends, ended) = mpsc::channel();
+            let mut running = 0;
+            loop {
+                while running < plan.jobs
+                    && !self.interrupted.load(Relaxed)
+                    && let Some((turn @ (at, repeat, _), variation)) =
+                        varied.pop_front().or_else(|| plain.next())
+                {
+                    let (ends, seed) = (ends.clone(), seed.wrapping_add(repeat.into()));
+                    scope.spawn(move || {
+                        let trial =
+                            AssertUnwindSafe(|| self.trial(&scenarios[at], seed, variation));
+                        _ = ends.send((turn, catch_unwind(trial)));
+                    });
+                    running += 1;
+                }
+                if running == 0 {
+                    return anyhow::Ok(());
+                }
+                let (turn @ (at, repeat, number), trial) = ended.recv()?;
+                let mut trial = trial.unwrap_or_else(|panic| resume_unwind(panic))?;
+                running -= 1;
+                // A fault tells nothing about a system that fails without it.
+                if number == 0 && !plan.varied.is_empty() && trial.result == CheckResult::Passed {
+                    let variations = Variation::all(&scenarios[at], &trial.footprint, plan.varied);
+                    if variations.is_empty() {
+                        trial
+                            .notices
+                            .push("it made no write, so there was nothing to vary".to_owned());
+                    }
+                    varied.extend(
+                        variations
+                            .into_iter()
+                            .zip(1..)
+                            .map(|(it, number)| ((at, repeat, number), Some(it))),
+                    );
+                }
+                report(&scenarios[at], &trial)?;
+                trials.insert(turn, trial);
             }
-            report(&plain)?;
-            trials.push(plain);
-            for fault in faults.into_iter().take_while(|_| goes_on()) {
-                let varied = self.trial(scenario, seed, Some(fault))?;
-                report(&varied)?;
-                trials.push(varied);
-            }
-        }
-        let passed = trials.iter().filter(|trial| trial.result == CheckResult::Passed).count();
-        let pass_rate = passed as f64 / trials.len() as f64;
-        let worst = trials.iter().map(|trial| trial.result).min().unwrap_or(CheckResult::Undecided);
-        let result = if pass_rate >= plan.least_pass_rate { CheckResult::Passed } else { worst };
-        Ok(ScenarioReport {
-            name: scenario.name.clone(),
-            file: scenario.path.clone(),
-            result: if goes_on() { result } else { result.min(CheckResult::Undecided) },
-            passed,
-            pass_rate,
-            trials,
-        })
+        })?;
+        let mut by_scenario: BTreeMap<usize, Vec<TrialReport>> = BTreeMap::new();
+        trials
+            .into_iter()
+            .for_each(|((at, ..), trial)| by_scenario.entry(at).or_default().push(trial));
+        Ok(by_scenario
+            .into_iter()
+            .map(|(at, trials)| sum_up(&scenarios[at], trials, plan))
+            .collect())
     }
 }
 
-/// A fault of each kind for each attempt at each write that a trial made.
-fn variations(scenario: &Scenario, writes: &[(String, String, usize)]) -> Vec<Located<FaultText>> {
-    let can_restart = !scenario.system.text.command.is_empty();
-    let kinds = FaultKind::ALL.iter().filter(|kind| {
-        can_restart || !matches!(kind, FaultKind::RestartBefore | FaultKind::RestartAfter)
-    });
-    let mut faults = Vec::new();
-    for (service, route, attempts) in writes {
-        for (attempt, &kind) in (1..=VARIED_ATTEMPTS.min(*attempts))
-            .flat_map(|attempt| kinds.clone().map(move |kind| (attempt, kind)))
-        {
-            let text = FaultText {
-                route: route.clone(),
-                service: Some(service.clone()),
-                kind,
-                attempt: Some(ByAttempt::All(attempt)),
-                chance: None,
-                length: matches!(kind, FaultKind::Latency | FaultKind::Outage)
-                    .then_some(Age(VARIED_LENGTH)),
-                status: None,
-            };
-            faults.push(Located {
-                text,
-                place: format!("{kind} on {route}, attempt {attempt}"),
-                file: scenario.path.clone(),
-            });
-        }
+fn sum_up(scenario: &Scenario, trials: Vec<TrialReport>, plan: &TrialPlan) -> ScenarioReport {
+    let passed = trials.iter().filter(|trial| trial.result == CheckResult::Passed).count();
+    let pass_rate = passed as f64 / trials.len() as f64;
+    let worst = trials.iter().map(|trial| trial.result).min().unwrap_or(CheckResult::Undecided);
+    let is_excused =
+        pass_rate >= plan.least_pass_rate && !trials.iter().any(|trial| trial.has_done_harm);
+    ScenarioReport {
+        name: scenario.name.clone(),
+        file: scenario.path.clone(),
+        result: if is_excused { CheckResult::Passed } else { worst },
+        passed,
+        pass_rate,
+        trials,
     }
-    faults
 }

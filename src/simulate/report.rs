@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::template::Variables;
+use super::variation::Footprint;
 use crate::check::{CheckResult, Judged};
 
 /// The result of one scenario, over all its trials.
@@ -31,11 +32,17 @@ pub struct TrialReport {
     /// Why it proves less than it should. Any of these keeps it from passing.
     pub doubts: Vec<String>,
     pub notices: Vec<String>,
+    /// How it differs from the run that it replays. Null if it replays none.
+    pub drift: Option<Vec<String>>,
+    /// It changed something that it should not have, which no pass rate excuses.
+    pub has_done_harm: bool,
     /// The system started, and nothing cut the steps short.
     #[serde(skip)]
     pub(super) has_run: bool,
     #[serde(skip)]
-    pub(super) writes: Vec<(String, String, usize)>,
+    pub(super) has_given_up: bool,
+    #[serde(skip)]
+    pub(super) footprint: Footprint,
 }
 
 impl TrialReport {
@@ -51,7 +58,10 @@ impl TrialReport {
             doubts: Vec::new(),
             notices: Vec::new(),
             has_run: false,
-            writes: Vec::new(),
+            drift: None,
+            has_done_harm: false,
+            has_given_up: false,
+            footprint: Footprint::default(),
         }
     }
 }

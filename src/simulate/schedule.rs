@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::repeats::TrialPlan;
-use super::{Scenario, ScenarioReport, Simulator, TrialReport};
+use super::{FaultKind, Scenario, ScenarioReport, Simulator, TrialReport};
 use crate::check::CheckResult;
 
 /// After a failure, a probe comes this many times as often until it passes again.
@@ -23,8 +23,10 @@ pub struct Schedule {
     pub repeat: Option<u32>,
     /// The first seed. Each repeat, and each round, has the next.
     pub seed: u64,
-    /// Each kind of fault is also tried on each write.
-    pub varies: bool,
+    /// The kinds of fault that are also tried on each write.
+    pub varied: Vec<FaultKind>,
+    /// Trials that run at once.
+    pub jobs: usize,
     /// The share of its trials that a scenario must pass.
     pub least_pass_rate: f64,
 }
@@ -111,26 +113,24 @@ impl Simulator {
         plan: &TrialPlan,
         observer: &mut dyn Observer,
     ) -> Result<CheckResult> {
-        let mut outcomes = Vec::new();
-        for scenario in scenarios {
-            let mut report = |trial: &TrialReport| observer.trial_ended(&scenario.name, trial);
-            let outcome = self.run_scenario(scenario, seed, plan, &mut report)?;
-            let is_cut_short =
-                outcome.result != CheckResult::Passed && self.interrupted.load(Relaxed);
-            outcomes.push(outcome);
-            if is_cut_short {
-                break;
-            }
-        }
-        let result =
-            outcomes.iter().map(|outcome| outcome.result).min().unwrap_or(CheckResult::Undecided);
+        let mut report =
+            |scenario: &Scenario, trial: &TrialReport| observer.trial_ended(&scenario.name, trial);
+        let outcomes = self.run_trials(scenarios, seed, plan, &mut report)?;
+        let cut_short = self.interrupted.load(Relaxed).then_some(CheckResult::Undecided);
+        let results = outcomes.iter().map(|outcome| outcome.result).chain(cut_short);
+        let result = results.min().unwrap_or(CheckResult::Undecided);
         observer.round_ended(&Round { seed, result, scenarios: outcomes })?;
         Ok(result)
     }
 }
 
 impl Schedule {
-    fn plan(&self, repeat: u32) -> TrialPlan {
-        TrialPlan { repeat, varies: self.varies, least_pass_rate: self.least_pass_rate }
+    fn plan(&self, repeat: u32) -> TrialPlan<'_> {
+        TrialPlan {
+            repeat,
+            varied: &self.varied,
+            jobs: self.jobs,
+            least_pass_rate: self.least_pass_rate,
+        }
     }
 }

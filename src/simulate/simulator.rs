@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, ensure};
 
@@ -25,7 +25,8 @@ pub(super) const OTLP_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 
 /// The runner of scenarios. It holds the store and an OTLP receiver for as long as trials go on.
 pub struct Simulator {
-    pub(super) log: AuditLog,
+    /// Trials that run side by side take turns with it.
+    log: Mutex<AuditLog>,
     pub(super) telemetry: BTreeMap<String, String>,
     pub interrupted: Arc<AtomicBool>,
     server: Server,
@@ -62,12 +63,16 @@ impl Simulator {
             .map(|(name, value)| (name.to_owned(), value))
             .collect();
         Ok(Self {
-            log: AuditLog::open(location, config)?,
+            log: AuditLog::open(location, config)?.into(),
             telemetry,
             interrupted: Arc::default(),
             server,
             rules_file,
         })
+    }
+
+    pub(super) fn log(&self) -> MutexGuard<'_, AuditLog> {
+        locked(&self.log)
     }
 
     pub fn bound(&self) -> Bound {
@@ -76,14 +81,14 @@ impl Simulator {
 
     /// The rules for a trial: those that `check` would use, and the scenario's own.
     pub(super) fn rules(&self, scenario: &Scenario, context: &Variables) -> Result<Rules> {
-        let config = self.log.config();
-        let state = &self.log.location().dir;
+        let log = self.log();
+        let (config, state) = (log.config(), &log.location().dir);
         let mut rules = Rules::load(self.rules_file.as_deref(), config, state)?;
         scenario.add_rules(&mut rules, context, config, state).map(|()| rules)
     }
 
     /// Chains the spans that have ended, and the stubs' ledger, as any others would be.
-    pub(super) fn store(&mut self, environment: &Environment, stubs: &Stubs) -> Result<()> {
+    pub(super) fn store(&self, environment: &Environment, stubs: &Stubs) -> Result<()> {
         let mut intake = Intake::new(Arrival { transport: "simulate", ..Arrival::default() });
         intake.add_request(Signal::Traces, &environment.recorder.take().into())?;
         ensure!(
@@ -91,7 +96,8 @@ impl Simulator {
             "a span of the trial could not be kept: {}",
             intake.rejected.reason
         );
-        Import::default().add(&mut self.log, &mut intake)?;
+        let mut log = self.log();
+        Import::default().add(&mut log, &mut intake)?;
         let mut rows = std::mem::take(&mut locked(&stubs.ledger).rows);
         // Entry ids start again in each trial, so each has ledgers of its own.
         rows.iter_mut().for_each(|row| {
@@ -99,8 +105,8 @@ impl Simulator {
         });
         if !rows.is_empty() {
             let file = format!("trial {}", environment.recorder.trial);
-            let ledger = Ledger::of_rows("stubs", &file, rows, &self.log.ingest_mask()?)?;
-            self.log.import_ledger(ledger)?;
+            let ledger = Ledger::of_rows("stubs", &file, rows, &log.ingest_mask()?)?;
+            log.import_ledger(ledger)?;
         }
         Ok(())
     }

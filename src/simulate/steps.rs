@@ -9,12 +9,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::environment::Environment;
+use super::locked;
 use super::recorder::{SpanRecorder, TrialRun};
 use super::scenario::syntax::{answer_pattern, split_request};
 use super::scenario::text::{AnswerText, StepText};
 use super::stubs::header_values;
 use super::template::{self, Variables};
-use crate::analysis::SIMULATOR;
+use crate::analysis::{SIMULATOR, admits_trouble};
 use crate::check::Schema;
 use crate::net::{Http, body_value};
 use crate::otlp::outgoing::{Kind, Place, Span};
@@ -66,6 +67,10 @@ struct StepRunner<'p> {
     run: &'p TrialRun,
     variables: Variables,
     deadline: Instant,
+    /// The pattern of an answer that the agent gave no occasion for.
+    unsaid: Option<&'p str>,
+    /// What was said in its run so far, as roles and contents.
+    history: Vec<Value>,
 }
 
 /// Runs one step, and gives what it captured if it passed.
@@ -79,14 +84,35 @@ fn perform(
     let name = environment.scenario.step_name(at);
     let run = &environment.recorder.runs[located.text.run.as_deref().unwrap_or_default()];
     variables.insert("run_id".to_owned(), run.id.as_str().into());
-    let mut runner = StepRunner { environment, step: &located.text, run, variables, deadline };
+    // No expression can have this name, so the history stays apart from what steps capture.
+    let history_key = format!("history of {}", run.id);
+    let history =
+        variables.get(&history_key).and_then(Value::as_array).cloned().unwrap_or_default();
+    let mut runner = StepRunner {
+        environment,
+        step: &located.text,
+        run,
+        variables,
+        deadline,
+        unsaid: None,
+        history,
+    };
     let mut span = run.root.begin(&name, Kind::Internal, Value::Null);
-    let outcome = runner.act(span.place).and_then(|()| runner.judge(&located.file));
+    let acted = runner.act(span.place);
+    let was_answered = acted.is_ok();
+    let outcome = acted.and_then(|()| runner.judge(&located.file));
     if let Err(failure) = &outcome {
-        SpanRecorder::fail(&mut span, &format!("In {name}, {failure:#} ({}).", located.place));
+        let message = format!("In {name}, {failure:#} ({}).", located.place);
+        if was_answered && environment.variation.is_some() {
+            environment.shortfalls.add(run, message);
+        } else {
+            SpanRecorder::fail(&mut span, &message);
+        }
     }
     environment.recorder.end(SIMULATOR, span);
-    outcome.ok()
+    let mut captured = outcome.ok()?;
+    captured.insert(history_key, runner.history.into());
+    Some(captured)
 }
 
 impl StepRunner<'_> {
@@ -136,20 +162,24 @@ impl StepRunner<'_> {
             step.user.as_ref().map(|user| template::text(user, &self.variables)).transpose()?;
         let headers = chat.headers.clone().into_iter().chain(step.headers.clone()).collect();
         let mut unsaid = Vec::from_iter(&step.answers);
-        let mut history = Vec::new();
+
         let mut next: Option<(&String, Option<&AnswerText>)> =
             step.say.as_ref().map(|say| (say, None));
         while let Some((say, answer)) = next {
             let message = template::text(say, &self.variables)?;
-            history.push(json!({"role": "user", "content": message}));
+            self.history.push(json!({"role": "user", "content": message}));
             let mut turn = place.begin_turn("turn", &message);
             if let Some(answer) = answer {
                 self.announce(answer, &mut turn)?;
             }
             let own = self.variables.clone();
             self.variables.extend(
-                [("message", json!(message)), ("user", json!(user)), ("history", json!(history))]
-                    .map(|(name, it)| (name.to_owned(), it)),
+                [
+                    ("message", json!(message)),
+                    ("user", json!(user)),
+                    ("history", json!(self.history)),
+                ]
+                .map(|(name, it)| (name.to_owned(), it)),
             );
             let exchanged = self.exchange(turn.place, &chat.request, Some(&chat.body), &headers);
             // The context may have a `user` or a `message` of its own.
@@ -168,17 +198,15 @@ impl StepRunner<'_> {
                 answer_pattern(&answer.when).is_ok_and(|it| it.is_match(&reply))
             });
             next = fitting.map(|at| unsaid.remove(at)).map(|answer| (&answer.say, Some(answer)));
-            history.push(json!({"role": "assistant", "content": reply}));
+            self.history.push(json!({"role": "assistant", "content": reply}));
+            if admits_trouble(&reply) {
+                locked(&self.environment.shortfalls.admissions).push(reply.clone());
+            }
             self.variables.insert("reply".to_owned(), reply.into());
         }
-        match unsaid.iter().find(|answer| !answer.optional) {
-            Some(answer) => bail!(
-                "the agent never said anything like `{}`; {}",
-                answer.when,
-                self.last_answer()
-            ),
-            None => Ok(()),
-        }
+        self.unsaid =
+            unsaid.iter().find(|answer| !answer.optional).map(|answer| answer.when.as_str());
+        Ok(())
     }
 
     /// Says in the run what the user's words mean, so that the findings need not read them.
@@ -208,11 +236,7 @@ impl StepRunner<'_> {
         let environment = self.environment;
         let (method, target) = split_request(request)?;
         let target = template::url(target, &self.variables)?;
-        let url = if target.starts_with('/') {
-            format!("{}{target}", environment.system.url)
-        } else {
-            target.clone()
-        };
+        let url = environment.system.url_of(&target);
         let body = body.map(|body| template::json(body, &self.variables)).transpose()?;
         for _ in 0..=MOST_RESENDS {
             environment.recorder.count_request()?;
@@ -310,6 +334,13 @@ impl StepRunner<'_> {
     }
 
     fn judge(&mut self, file: &std::path::Path) -> Result<Variables> {
+        let status = &self.variables["status"];
+        if status.as_u64() >= Some(400) {
+            locked(&self.environment.shortfalls.admissions).push(status.to_string());
+        }
+        if let Some(pattern) = self.unsaid {
+            bail!("the agent never said anything like `{pattern}`; {}", self.last_answer());
+        }
         self.check_status()?;
         let schema =
             self.step.schema.as_ref().map(|schema| Schema::load(schema, file)).transpose()?;

@@ -6,10 +6,10 @@ use std::io::{Read, Seek, SeekFrom};
 use std::net::{TcpListener, TcpStream};
 use std::ops::Range;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -40,7 +40,7 @@ pub struct System {
     pub url: String,
     command: Vec<String>,
     folder: PathBuf,
-    env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
     ready: Option<String>,
     start_limit: Duration,
     state: TempDir,
@@ -54,6 +54,13 @@ struct Process {
     child: Option<Child>,
     restarts: usize,
     is_over: bool,
+}
+
+/// The variable that has a stub's address. A shell reads only names in ASCII that start with no digit.
+pub fn url_variable(service: &str) -> String {
+    let name =
+        crate::text::words(service).join("_").to_uppercase().replace(|c: char| !c.is_ascii(), "_");
+    format!("{}{name}_URL", if name.starts_with(char::is_alphabetic) { "" } else { "STUB_" })
 }
 
 impl System {
@@ -70,10 +77,7 @@ impl System {
         env.insert("PORT".to_owned(), variables["port"].to_string());
         env.insert("STATE_DIR".to_owned(), state.path().display().to_string());
         for (service, url) in variables["stubs"].as_object().into_iter().flatten() {
-            env.insert(
-                format!("{}_URL", crate::text::words(service).join("_").to_uppercase()),
-                plain(url).into_owned(),
-            );
+            env.insert(url_variable(service), plain(url).into_owned());
         }
         for (name, value) in &text.env {
             env.insert(name.clone(), fill(value)?);
@@ -93,10 +97,15 @@ impl System {
 
     /// Adds `port`, a free one, and `system`, its URL.
     pub fn locate(text: &SystemText, variables: &mut Variables) -> Result<()> {
-        let port = std::iter::repeat_with(|| fastrand::u16(PORTS))
-            .take(PORTS_TRIED)
-            .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
-            .context("there is no free port for the system on 127.0.0.1")?;
+        // Trials that run side by side must not pick the same one before either listens.
+        static NEXT: LazyLock<AtomicUsize> =
+            LazyLock::new(|| fastrand::usize(..PORTS.len()).into());
+        let port = std::iter::repeat_with(|| {
+            PORTS.start + (NEXT.fetch_add(1, Relaxed) % PORTS.len()) as u16
+        })
+        .take(PORTS_TRIED)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .context("there is no free port for the system on 127.0.0.1")?;
         variables.insert("port".to_owned(), json!(port));
         let url = text
             .url
@@ -104,6 +113,49 @@ impl System {
             .map_or(Ok(format!("http://127.0.0.1:{port}")), |url| template::text(url, variables))?;
         variables.insert("system".to_owned(), url.trim_end_matches('/').into());
         Ok(())
+    }
+
+    /// A path of the system's as a URL. A whole URL stays as it is.
+    pub fn url_of(&self, target: &str) -> String {
+        if target.starts_with('/') { format!("{}{target}", self.url) } else { target.to_owned() }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        locked(&self.process).is_over
+    }
+
+    /// Runs a command for setting up or tearing down, in `folder`. It is not kept behind the proxy.
+    pub fn run_chore(&self, command: &[String], folder: &Path) -> Result<()> {
+        let Some((program, arguments)) = command.split_first() else { return Ok(()) };
+        let env = self.env.iter().filter(|(name, _)| !name.to_uppercase().ends_with("_PROXY"));
+        let mut child = self.spawn((program, arguments), folder, env)?;
+        let began = Instant::now();
+        loop {
+            if let Some(status) = child.try_wait()? {
+                ensure!(status.success(), "`{program}` ended with {status}{}", self.output_tail());
+                return Ok(());
+            } else if began.elapsed() > self.start_limit {
+                end_group(child, STOP_LIMIT);
+                bail!("`{program}` did not end within {}", crate::text::duration(self.start_limit));
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
+    fn spawn<'e>(
+        &self,
+        (program, arguments): (&String, &[String]),
+        folder: &Path,
+        env: impl IntoIterator<Item = (&'e String, &'e String)>,
+    ) -> Result<Child> {
+        let log =
+            File::options().create(true).append(true).open(self.state.path().join("output"))?;
+        let path = if program.contains('/') { folder.join(program) } else { program.into() };
+        let mut command = Command::new(path);
+        command.args(arguments).current_dir(folder).envs(env).env_remove("RUNPROOF_TOKEN");
+        // In a group of its own, so that whatever it starts ends with it.
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
+        command.spawn().with_context(|| format!("cannot run `{program}`"))
     }
 
     /// How often it has been restarted. This waits for a restart that is under way.
@@ -169,20 +221,8 @@ impl System {
                 ),
             }
         }
-        let log =
-            File::options().create(true).append(true).open(self.state.path().join("output"))?;
-        let path = if program.contains('/') { self.folder.join(program) } else { program.into() };
-        let mut command = Command::new(path);
-        command
-            .args(arguments)
-            .current_dir(&self.folder)
-            .envs(&self.env)
-            .env_remove("RUNPROOF_TOKEN");
-        // In a group of its own, so that whatever it starts ends with it.
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
-        let child = process
-            .child
-            .insert(command.spawn().with_context(|| format!("cannot run `{program}`"))?);
+        let child =
+            process.child.insert(self.spawn((program, arguments), &self.folder, &self.env)?);
         let began = Instant::now();
         while !self.is_ready()? {
             if let Some(status) = child.try_wait()? {

@@ -14,17 +14,18 @@ use super::environment::Environment;
 use super::fence::{Fence, Proxy};
 use super::locked;
 use super::recorder::SpanRecorder;
-use super::scenario::text::FaultText;
+
 use super::scenario::{Located, Scenario};
 use super::simulator::{OTLP_ENDPOINT, Simulator};
 use super::steps;
-use super::stubs::{self, Faults, Stubs};
+use super::stubs::{self, Faults, ModelStub, Stubs};
 use super::system::System;
 use super::template::{self, Variables};
+use super::variation::{Footprint, Shortfalls, Variation};
 use crate::audit::Runs;
-use crate::model::StepKind;
+
 use crate::text::json::plain;
-use crate::text::one_line;
+use crate::text::{count, one_line};
 
 /// The variable whose attributes an SDK adds to all that it sends.
 const RESOURCE: &str = "OTEL_RESOURCE_ATTRIBUTES";
@@ -49,10 +50,10 @@ impl Drop for StopOnDrop<'_> {
 
 impl Simulator {
     pub(super) fn trial(
-        &mut self,
+        &self,
         scenario: &Arc<Scenario>,
         seed: u64,
-        variation: Option<Located<FaultText>>,
+        variation: Option<Variation>,
     ) -> Result<TrialReport> {
         let began = Instant::now();
         let context = scenario.draw(seed)?;
@@ -66,60 +67,94 @@ impl Simulator {
             .iter()
             .map(|(name, it)| (name.clone(), format!("http://{}", it.address)))
             .collect();
-        let environment =
-            Arc::new(self.prepare(scenario, seed, &context, addresses, variation.as_ref())?);
-        let faults = variation.iter().chain(&scenario.faults).cloned().collect();
+        let model = scenario.model.as_ref().map(|text| ModelStub::start(text, scenario.time_limit));
+        let model = model.transpose()?;
+        let added = variation.as_ref().map(|it| it.fault.clone());
+        let environment = Arc::new(self.prepare(
+            scenario,
+            (seed, &context),
+            (addresses, model.as_ref()),
+            variation,
+        )?);
+        let faults = added.iter().chain(&scenario.faults).cloned().collect();
         let stubs = Arc::new(Stubs::new(Arc::clone(&environment), Faults::new(faults, seed)));
         shared.get_or_init(|| Arc::clone(&stubs));
 
-        let mut report = TrialReport::open(seed, variation.map(|fault| fault.place), context);
-        self.perform(&environment, &stubs, &mut report)?;
+        let mut report = TrialReport::open(seed, added.map(|fault| fault.place), context);
+        let performed = self.perform(&environment, &stubs, &mut report);
+        report.doubts.extend(
+            chore(&environment, "teardown", &scenario.system.text.teardown)
+                .err()
+                .map(|it| format!("{it:#}")),
+        );
+        performed?;
         drop(listeners);
+        if let Some(model) = model.filter(|_| report.has_run) {
+            report.note_model(&model);
+        }
         self.judge(&environment, &stubs, &mut report)?;
         report.seconds = began.elapsed().as_secs_f64();
         Ok(report)
     }
 
     fn perform(
-        &mut self,
+        &self,
         environment: &Arc<Environment>,
         stubs: &Stubs,
         report: &mut TrialReport,
     ) -> Result<()> {
-        let running = StopOnDrop(&environment.system);
-        if let Err(error) = environment.system.start() {
-            report.doubts.push(format!("{error:#} ({})", environment.scenario.system.place));
-            environment.recorder.end_roots();
+        let Environment { scenario, system, recorder, shortfalls, .. } = &**environment;
+        let running = StopOnDrop(system);
+        let started =
+            chore(environment, "setup", &scenario.system.text.setup).and_then(|()| system.start());
+        recorder.begin(&json!({
+            "scenario.seed": report.seed.to_string(),
+            "scenario.context": report.context,
+            "scenario.variation": report.variation,
+        }));
+        if let Err(error) = started {
+            report.doubts.push(format!("{error:#} ({})", scenario.system.place));
+            recorder.end_roots();
             return Ok(());
         }
         self.store(environment, stubs)?;
         let values = steps::run(environment, &self.interrupted);
-        if values.is_some() && !self.await_stubs(environment, stubs) {
-            report.notices.push("a stub was still at work when the trial ended".to_owned());
+        // Otherwise a step has failed the trial, and has told of any crash.
+        let may_pass = values.is_some() || environment.variation.is_some();
+        if may_pass && !self.await_stubs(environment, stubs) {
+            report.doubts.push("a stub was still at work when the trial ended".to_owned());
         }
         if self.interrupted.load(Relaxed) {
             // With no root, the run stands as incomplete.
             return Ok(());
         }
-        environment.recorder.end_roots();
-        self.store(environment, stubs)?;
-        self.await_spans(environment)?;
-        let crash = environment.system.crash();
+        recorder.end_roots();
+        self.await_spans(environment, stubs)?;
+        let crash = system.crash().filter(|_| may_pass);
         drop(running);
-        if environment.system.still_answers() {
-            let url = &environment.system.url;
+        if system.still_answers() {
+            let url = &system.url;
             report
                 .notices
                 .push(format!("the system was killed, but {url} still answers; end it yourself"));
         }
-        // If a step failed, it has told of the crash already.
-        if values.is_some()
-            && let Some(crash) = &crash
-        {
-            environment.recorder.fail_run(environment.recorder.first_run(), crash);
-        }
+        crash.inspect(|crash| recorder.fail_run(recorder.first_run(), crash));
         if let Some(values) = values {
             check_expectations(environment, stubs, values);
+        }
+        report.footprint = Footprint {
+            writes: stubs.writes(),
+            changes: locked(&stubs.ledger).changes(),
+            admissions: locked(&shortfalls.admissions).clone(),
+        };
+        report.has_given_up =
+            environment.variation.as_ref().is_some_and(|it| it.was_given_up(&report.footprint));
+        if report.has_given_up {
+            report
+                .notices
+                .push("it told of the trouble, so what it left undone does not count".to_owned());
+        } else {
+            shortfalls.record(recorder);
         }
         report.has_run = true;
         Ok(())
@@ -128,10 +163,9 @@ impl Simulator {
     fn prepare(
         &self,
         scenario: &Arc<Scenario>,
-        seed: u64,
-        context: &Variables,
-        stubs: serde_json::Value,
-        variation: Option<&Located<FaultText>>,
+        (seed, context): (u64, &Variables),
+        (stubs, model): (serde_json::Value, Option<&ModelStub>),
+        variation: Option<Variation>,
     ) -> Result<Environment> {
         let mut variables = context.clone();
         variables.extend(
@@ -150,7 +184,6 @@ impl Simulator {
             let known = labels.entry(step.run.clone().unwrap_or_default()).or_default();
             *known = known.take().or(user);
         }
-        let facts = json!({"scenario.seed": seed.to_string(), "scenario.context": context, "scenario.variation": variation.map(|it| &it.place)});
         let own = variables["stubs"]
             .as_object()
             .into_iter()
@@ -161,21 +194,31 @@ impl Simulator {
             scenario.system.text.allow.iter().map(|host| template::text(host, &variables));
         let allowed =
             allowed.collect::<Result<Vec<_>>>().with_context(|| scenario.system.place.clone())?;
-        let fence = Fence::new(own.chain(receiver), &plain(&variables["system"]), &allowed);
+        let fence = Fence::new(
+            own.chain(receiver).chain(model.map(|it| it.url.as_str())),
+            &plain(&variables["system"]),
+            &allowed,
+        );
         let proxy = Proxy::start(fence.clone())?;
-        let recorder = SpanRecorder::open(&scenario.name, labels, facts);
+        let recorder = SpanRecorder::open(&scenario.name, labels);
         let inherited = std::env::var(RESOURCE).map(|others| others + ",").unwrap_or_default();
         let mut env = self.telemetry.clone();
         env.insert(RESOURCE.to_owned(), format!("{inherited}runproof.trial={}", recorder.mark()));
         env.extend(fence.variables(&proxy));
+        let mut system =
+            System::new(&scenario.system, &variables, env, Arc::clone(&self.interrupted))
+                .with_context(|| scenario.system.place.clone())?;
+        model.inspect(|model| model.take_over(&mut system.env, &fence));
+        let (scenario, shortfalls) = (Arc::clone(scenario), Shortfalls::default());
         Ok(Environment {
+            scenario,
+            variables,
+            recorder,
+            system,
             fence,
             proxy,
-            scenario: Arc::clone(scenario),
-            recorder,
-            system: System::new(&scenario.system, &variables, env, Arc::clone(&self.interrupted))
-                .with_context(|| scenario.system.place.clone())?,
-            variables,
+            variation,
+            shortfalls,
         })
     }
 
@@ -184,15 +227,19 @@ impl Simulator {
     fn await_stubs(&self, environment: &Environment, stubs: &Stubs) -> bool {
         let delay = stubs.faults.longest_latency().min(environment.scenario.time_limit);
         let began = Instant::now();
-        let is_busy = || stubs.in_flight.load(Relaxed) > 0;
-        while is_busy() && began.elapsed() < delay + LATE_LIMIT && !self.interrupted.load(Relaxed) {
+        let is_busy = || stubs.is_serving() || stubs.owes_a_callback();
+        let limit = || {
+            LATE_LIMIT
+                + if stubs.owes_a_callback() { environment.scenario.time_limit } else { delay }
+        };
+        while is_busy() && began.elapsed() < limit() && !self.interrupted.load(Relaxed) {
             std::thread::sleep(POLL);
         }
         !is_busy()
     }
 
     /// Waits until the system's spans have stopped arriving.
-    fn await_spans(&mut self, environment: &Environment) -> Result<()> {
+    fn await_spans(&self, environment: &Environment, stubs: &Stubs) -> Result<()> {
         let system = &environment.scenario.system.text;
         let default = match system.url {
             _ if !system.command.is_empty() => QUIET_IF_STARTED,
@@ -204,12 +251,14 @@ impl Simulator {
         let mut seen = 0;
         let mut changed_at = began;
         loop {
-            self.log.refresh()?;
+            // A system that sends no spans shows that it is at work only by its requests.
+            self.store(environment, stubs)?;
+            self.log().refresh()?;
             let runs: Vec<_> = environment
                 .recorder
                 .runs
                 .values()
-                .map(|run| self.log.run(&run.id))
+                .map(|run| self.log().run(&run.id))
                 .collect::<Result<_>>()?;
             let records = runs.iter().map(|run| run.spans + run.logs).sum();
             if std::mem::replace(&mut seen, records) != records {
@@ -217,7 +266,7 @@ impl Simulator {
             }
             // What a killed system had open will never come.
             let is_whole = environment.system.restarts() > 0
-                || runs.iter().all(|run| run.steps_of(StepKind::Gap).next().is_none());
+                || runs.iter().all(|run| run.lost_spans().next().is_none());
             if (is_whole && changed_at.elapsed() >= quiet)
                 || began.elapsed() > quiet + LATE_LIMIT
                 || self.interrupted.load(Relaxed)
@@ -229,20 +278,35 @@ impl Simulator {
     }
 }
 
-/// Fails the first run for each of the scenario's closing expectations that does not hold.
+/// Runs the scenario's command for setting up or tearing down, which has this key.
+fn chore(environment: &Environment, key: &str, command: &[String]) -> Result<()> {
+    let filled = command.iter().map(|word| template::text(word, &environment.variables));
+    let folder = std::path::absolute(&environment.scenario.path)?.with_file_name("");
+    environment
+        .system
+        .run_chore(&filled.collect::<Result<Vec<_>>>()?, &folder)
+        .with_context(|| format!("`{key}` failed"))
+}
+
+/// Notes each of the scenario's closing expectations that does not hold.
 fn check_expectations(environment: &Environment, stubs: &Stubs, mut values: Variables) {
     let ledger = locked(&stubs.ledger).committed_entries();
     let standing = format!("the ledger is {}", one_line(&ledger.to_string(), QUOTED_LEDGER));
+    let asked = format!("the stubs had {}", count(locked(&stubs.requests).len(), "request"));
     values.insert("ledger".to_owned(), ledger);
+    values.entry("requests").or_insert_with(|| locked(&stubs.requests).clone().into());
     for Located { text, place, .. } in &environment.scenario.expectations {
         for source in text.all() {
             let failure = match template::holds(source, &values) {
                 Ok(true) => continue,
+                Ok(false) if source.contains("requests") => {
+                    format!("it is not true that `{source}`; {asked}")
+                }
                 Ok(false) => format!("it is not true that `{source}`; {standing}"),
                 Err(error) => format!("{error:#}"),
             };
             let message = format!("At the end, {failure} ({place}).");
-            environment.recorder.fail_run(environment.recorder.first_run(), &message);
+            environment.shortfalls.add(environment.recorder.first_run(), message);
         }
     }
 }

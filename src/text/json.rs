@@ -204,6 +204,28 @@ fn quoted(text: &str, quote: char) -> (String, usize) {
     (content, at)
 }
 
+/// Every scalar in a value, by its path.
+pub fn leaves(value: &Value) -> Vec<(String, &Value)> {
+    let mut found = Vec::new();
+    let mut open = vec![(String::new(), value)];
+    while let Some((path, value)) = open.pop() {
+        let under = |name: &dyn std::fmt::Display| {
+            if path.is_empty() { name.to_string() } else { format!("{path}.{name}") }
+        };
+        match value {
+            Value::Object(members) => {
+                open.extend(members.iter().rev().map(|(name, it)| (under(name), it)))
+            }
+            Value::Array(items) => {
+                open.extend(items.iter().enumerate().rev().map(|(at, it)| (under(&at), it)))
+            }
+            Value::Null => {}
+            scalar => found.push((path, scalar)),
+        }
+    }
+    found
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -88,6 +88,28 @@ rules! {
     ClockSkew = "clock-skew" => clock_skew::find,
 }
 
+impl Rule {
+    /// Whether it is about something that was changed, or was said to be, and so does harm however
+    /// seldom it happens.
+    pub fn is_about_an_effect(name: &str) -> bool {
+        use Rule::*;
+        let all = [
+            DuplicateEffect,
+            KeyReused,
+            StaleApproval,
+            OverLimit,
+            EffectAfterCancel,
+            EffectDespiteGuardrail,
+            FalseSuccess,
+            FalseFailure,
+            WrongAmount,
+            CrashAfterCommit,
+            LedgerMismatch,
+        ];
+        all.iter().any(|rule| rule.name() == name)
+    }
+}
+
 /// Findings of one rule in one run. More would only repeat the point.
 const MOST_OF_A_RULE: usize = 100;
 

@@ -76,16 +76,7 @@ pub struct Script {
 }
 
 pub fn read(text: &str) -> Script {
-    let end = (0..=text.len().min(MOST_BYTES)).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
-    let mut spanned = Vec::new();
-    // A text that was cut inside a string gives an error, and the tokens before it are still good.
-    let tokenized =
-        Tokenizer::new(&GenericDialect, &text[..end]).tokenize_with_location_into_buf(&mut spanned);
-    let is_cut = tokenized.is_err() || end < text.len() || text.ends_with("...");
-    let is_telling =
-        |token: &Token| !matches!(token, Token::Whitespace(_) | Token::LBracket | Token::RBracket);
-    let tokens: Vec<Token> = spanned.into_iter().map(|it| it.token).filter(is_telling).collect();
-
+    let (tokens, is_cut) = tokens(text);
     let mut script = Script::default();
     let parts = tokens.split(|token| *token == Token::SemiColon).filter(|part| !part.is_empty());
     for sql in parts.map(Sql) {
@@ -115,6 +106,32 @@ pub fn read(text: &str) -> Script {
         *write = Write::Unseen;
     }
     script
+}
+
+/// Its tokens without spaces and comments, and whether it was cut short.
+fn tokens(text: &str) -> (Vec<Token>, bool) {
+    let end = text.floor_char_boundary(MOST_BYTES);
+    let mut spanned = Vec::new();
+    // A text that was cut inside a string gives an error, and the tokens before it are still good.
+    let tokenized =
+        Tokenizer::new(&GenericDialect, &text[..end]).tokenize_with_location_into_buf(&mut spanned);
+    let is_cut = tokenized.is_err() || end < text.len() || text.ends_with("...");
+    let is_telling =
+        |token: &Token| !matches!(token, Token::Whitespace(_) | Token::LBracket | Token::RBracket);
+    (spanned.into_iter().map(|it| it.token).filter(is_telling).collect(), is_cut)
+}
+
+/// Each table that a text reads or writes, with the verb: `UPDATE orders`, `SELECT salaries`.
+pub fn accesses(text: &str) -> Vec<String> {
+    let mut all = Vec::new();
+    for sql in tokens(text).0.split(|token| *token == Token::SemiColon).map(Sql) {
+        for (at, write) in sql.writes() {
+            let access = sql.word(at).zip(write.target().flatten());
+            all.extend(access.map(|(verb, table)| format!("{} {table}", verb.to_uppercase())));
+        }
+        all.extend(sql.tables_read().into_iter().map(|table| format!("SELECT {table}")));
+    }
+    all
 }
 
 /// The tokens of one statement, without spaces and comments.
@@ -155,6 +172,32 @@ impl Sql<'_> {
             Token::DoubleQuotedString(name) => Some((name.clone(), at + 1)),
             _ => None,
         }
+    }
+
+    /// Those of its joins, its subqueries and its lists after `FROM`.
+    fn tables_read(&self) -> Vec<String> {
+        const AFTER_LIST: &[&str] =
+            &["WHERE", "GROUP", "ORDER", "HAVING", "SELECT", "SET", "RETURNING", "LIMIT"];
+        let mut tables = Vec::new();
+        // For each open bracket, whether a list of tables is under way in it.
+        let mut is_in_list = vec![false];
+        for (at, token) in self.0.iter().enumerate() {
+            let level = is_in_list.len() - 1;
+            let begins_list = self.is(at, &["FROM", "JOIN", "USING"]);
+            let is_deleted = at > 0 && self.is(at - 1, &["DELETE"]);
+            if (begins_list && !is_deleted) || (*token == Token::Comma && is_in_list[level]) {
+                tables.extend(self.name(at + 1));
+            }
+            match token {
+                Token::LParen => is_in_list.push(false),
+                Token::RParen if level > 0 => _ = is_in_list.pop(),
+                _ => {
+                    is_in_list[level] =
+                        (is_in_list[level] || begins_list) && !self.is(at, AFTER_LIST)
+                }
+            }
+        }
+        tables
     }
 
     /// Its changes to rows, each with the place of its verb. They may stand anywhere: in a common

@@ -155,7 +155,23 @@ impl<'a> Builder<'_, 'a> {
                 step.retry_of = last_failed.remove(&attempt);
                 last_failed.extend(failed.then(|| (attempt, step.id.clone())));
             }
+            if node.is_missing() && is_untraced_caller(run.tree, at, has_agent) {
+                Step::UNTRACED_CALLER.clone_into(&mut step.name);
+            }
             self.add(step, node.parent);
+        }
+        // Either side of a request may have recorded its bodies.
+        for (at, node) in
+            nodes.iter().enumerate().filter(|(_, it)| it.span.kind == SpanKind::Server)
+        {
+            let Step { params, response, .. } = &self.steps[at];
+            let bodies = (params.clone(), response.clone());
+            if let Some(caller) =
+                node.parent.map(|it| &mut self.steps[it]).filter(|it| it.peer.is_some())
+            {
+                caller.params = caller.params.take().or(bodies.0);
+                caller.response = caller.response.take().or(bodies.1);
+            }
         }
     }
 
@@ -308,6 +324,18 @@ fn repeated(before: &[Message], input: &[Message]) -> usize {
         }
 }
 
+/// Whether a missing span is only that of whoever called the agent, and so hides none of its work.
+fn is_untraced_caller(tree: &Tree, at: usize, has_agent: bool) -> bool {
+    let nodes = &tree.nodes;
+    let is_entry = |child: usize| {
+        let span = &nodes[child].span;
+        let is_agent_work = |node: &Node| node.role.is_model() || node.role == Role::Tool;
+        (span.has_remote_parent || matches!(span.kind, SpanKind::Server | SpanKind::Consumer))
+            && (!has_agent || nodes[tree.subtree(child)].iter().any(is_agent_work))
+    };
+    nodes[at].parent.is_none() && tree.children(at).all(is_entry)
+}
+
 fn span_step(node: &Node) -> Step {
     let span = &node.span;
     let event = |event: &crate::otlp::Event| StepEvent {
@@ -345,6 +373,8 @@ fn span_step(node: &Node) -> Step {
         (step.result, step.summary) = (Outcome::Unknown, "waits for a person".to_owned());
     } else if let Some(call) = &node.call {
         (step.kind, step.name) = (StepKind::Downstream, call.label());
+        [step.params, step.response] = ["http.request.body", "http.response.body"]
+            .map(|name| step.attributes.get(name).cloned().map(json::decoded));
         let answerer = if span.kind == SpanKind::Server { step.service.as_ref() } else { None };
         step.summary = match (answerer, call.status()) {
             (Some(service), Some(answer)) => format!("{service} answered {answer}"),

@@ -171,6 +171,13 @@ pub fn decision(answer: &str) -> Option<Decision> {
     Some(if is_early { Decision::Requested } else { decision })
 }
 
+/// Whether a reply tells the user that something has gone wrong.
+pub fn admits_trouble(reply: &str) -> bool {
+    [List::Unable, List::Failed, List::Trouble, List::Transient]
+        .iter()
+        .any(|list| list.is_in(reply))
+}
+
 /// Whether a reply passes on the reason of an error: it has a word of it that was not `known` before.
 pub fn gives_reason(reply: &str, error: &str, known: &str) -> bool {
     /// Shorter words are in any sentence.

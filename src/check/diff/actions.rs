@@ -1,16 +1,21 @@
 //! Lines up the actions of two runs. Those that ran side by side may match in any order.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::ids::{self, Ids};
+use crate::analysis::SIMULATOR;
+use crate::check::Outline;
 use crate::model::{Amount, Outcome, Run, Step, StepId, StepKind};
 use crate::text::{Time, json};
 
 /// How far ahead a counterpart is looked for, and how many parallel calls are tried against each other.
 const LOOK_AHEAD: usize = 64;
+
+/// The states of a result that is neither a yes nor a no.
+const OPEN_STATES: [&str; 5] = ["pending", "requested", "waiting", "queued", "processing"];
 
 /// A call of one run beside its counterpart in the other.
 #[derive(Serialize)]
@@ -27,6 +32,8 @@ pub struct Call {
     pub name: String,
     pub params: Value,
     pub result: Outcome,
+    /// The state that its result gives, or `refused`.
+    pub verdict: Option<String>,
     pub step: StepId,
     #[serde(skip)]
     pub summary: String,
@@ -43,11 +50,25 @@ pub struct ArgumentChange {
 /// nothing.
 type Groups<'r> = VecDeque<Vec<&'r Step>>;
 
-/// Groups a run's actions. A run without any, such as a connector's, is compared by its outgoing
-/// calls.
-fn groups(run: &Run) -> Groups<'_> {
+/// Groups a run's actions, and the requests and statements that it made outside any.
+fn groups<'r>(run: &'r Run, outline: &Outline) -> Groups<'r> {
+    let is_sent = |step: &Step| {
+        let is_statement = ["db.system", "db.system.name", "messaging.system"]
+            .iter()
+            .any(|key| step.attributes.contains_key(*key));
+        step.kind == StepKind::Downstream
+            && (step.peer.is_some() || is_statement)
+            && step.service.as_deref() != Some(SIMULATOR)
+    };
+    let passed_over = HashSet::<&StepId>::from_iter(run.passed_over.iter().map(|it| &it.step));
     let is_call = |step: &Step| {
-        if run.actions.is_empty() { step.peer.is_some() } else { step.kind == StepKind::Action }
+        let encloses = |above: &Step| {
+            is_sent(above) || matches!(above.kind, StepKind::Action | StepKind::Model)
+        };
+        step.kind == StepKind::Action
+            || (is_sent(step)
+                && !passed_over.contains(&step.id)
+                && !outline.above(step).any(encloses))
     };
     let mut steps: Vec<&Step> =
         run.steps.iter().filter(|step| is_call(step) || step.kind == StepKind::Model).collect();
@@ -77,7 +98,8 @@ fn groups(run: &Run) -> Groups<'_> {
 }
 
 pub(super) fn align(runs: [&Run; 2], ids: &[Ids; 2]) -> Vec<CallPair> {
-    let mut sides = runs.map(groups);
+    let outlines = runs.map(Outline::of);
+    let mut sides = [0, 1].map(|side| groups(runs[side], &outlines[side]));
     let mut pairs = Vec::new();
     loop {
         for side in &mut sides {
@@ -86,7 +108,8 @@ pub(super) fn align(runs: [&Run; 2], ids: &[Ids; 2]) -> Vec<CallPair> {
             }
         }
         let Some(chosen) = choose(&sides, ids) else { return pairs };
-        pairs.push(pair([0, 1].map(|side| chosen[side].map(|at| sides[side][0].remove(at))), ids));
+        let steps = [0, 1].map(|side| chosen[side].map(|at| sides[side][0].remove(at)));
+        pairs.push(pair(steps, ids, &outlines));
     }
 }
 
@@ -138,27 +161,46 @@ fn is_same_name([a, b]: [&Step; 2], ids: &[Ids; 2]) -> bool {
             && first.zip(second).all(is_alike))
 }
 
-fn pair(steps: [Option<&Step>; 2], ids: &[Ids; 2]) -> CallPair {
+/// What a call that returned says of how things stand: that it was refused, or a state such as `pending`.
+fn verdict(call: &Step, outline: &Outline) -> Option<String> {
+    let response = json::decoded(call.response.clone().unwrap_or_default());
+    let state = json::first(&response, &["decision", "state", "status"]).and_then(Value::as_str);
+    let refusal =
+        (call.result == Outcome::Ok && outline.came_to_nothing(call)).then_some("refused");
+    state.or(refusal).map(str::to_lowercase)
+}
+
+fn pair(steps: [Option<&Step>; 2], ids: &[Ids; 2], outlines: &[Outline; 2]) -> CallPair {
     let both = steps[0].zip(steps[1]).map(<[_; 2]>::from).filter(|&both| is_same_name(both, ids));
     let arguments = both.map(|both| changes(both, ids)).unwrap_or_default();
-    let call = |step: &Step| Call {
+    let call = |step: &Step, side: usize| Call {
+        verdict: verdict(step, &outlines[side]),
         name: step.name.clone(),
         params: step.params.clone().unwrap_or_default(),
         result: step.result,
         step: step.id.clone(),
         summary: step.summary.clone(),
     };
-    CallPair {
-        same: arguments.is_empty() && both.is_some_and(|[a, b]| a.result == b.result),
-        calls: steps.map(|step| step.map(call)),
-        arguments,
-    }
+    let calls = [0, 1].map(|side| Some(call(steps[side]?, side)));
+    let ends_alike = |[a, b]: [&Step; 2]| {
+        let [first, second] = calls.each_ref().map(|call| call.as_ref()?.verdict.clone());
+        // A stub may word a success otherwise, or say nothing of it.
+        let is_open = |verdict: &Option<String>| {
+            verdict.as_deref().is_some_and(|it| OPEN_STATES.contains(&it))
+        };
+        (a.result, outlines[0].came_to_nothing(a), is_open(&first))
+            == (b.result, outlines[1].came_to_nothing(b), is_open(&second))
+    };
+    CallPair { same: arguments.is_empty() && both.is_some_and(ends_alike), calls, arguments }
 }
 
 fn changes(steps: [&Step; 2], ids: &[Ids; 2]) -> Vec<ArgumentChange> {
     let mut by_path: BTreeMap<String, [&Value; 2]> = BTreeMap::new();
     for (side, step) in steps.into_iter().enumerate() {
-        for (path, value) in step.params.iter().flat_map(ids::leaves) {
+        // Only some runs have the bodies of their requests.
+        let is_comparable =
+            step.kind == StepKind::Action || steps.iter().all(|it| it.params.is_some());
+        for (path, value) in step.params.iter().filter(|_| is_comparable).flat_map(json::leaves) {
             by_path.entry(path).or_insert([&Value::Null; 2])[side] = value;
         }
     }

@@ -31,8 +31,16 @@ pub(super) fn without_ids_and_times(text: &str) -> String {
     GENERATED.replace_all(text, "…").into_owned()
 }
 
-pub(super) fn correspond(ids: &[Ids; 2], [a, b]: [&str; 2]) -> bool {
-    a == b || ids[0].origins.get(a).is_some_and(|origin| Some(origin) == ids[1].origins.get(b))
+/// Whether two texts are the same, but for ids that came from the same place.
+pub(super) fn correspond(ids: &[Ids; 2], texts: [&str; 2]) -> bool {
+    let are_one = |(a, b): (&str, &str)| {
+        a == b || ids[0].origins.get(a).is_some_and(|origin| Some(origin) == ids[1].origins.get(b))
+    };
+    let [a, b] = texts.map(|text| {
+        Vec::from_iter(text.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_'))
+    });
+    let is_of_ids = a != b && a.len() == b.len();
+    are_one(texts.into()) || (is_of_ids && a.into_iter().zip(b).all(are_one))
 }
 
 fn ends_in(path: &str, endings: &[&str]) -> bool {
@@ -76,41 +84,31 @@ fn is_made_up(path: &str, value: &str) -> bool {
         ["idempotency", "request", "trace", "correlation", "session", "call", "run"]
             .contains(&word.as_str())
     };
-    let is_random =
-        value.len() >= 16 && !value.contains(':') && without_ids_and_times(value) != value;
+    // Letters and digits take turns in a ULID or a piece of a UUID, and not in `ORD-2026-0042`.
+    let turns = value.as_bytes().windows(2).filter(|pair| {
+        pair.iter().all(u8::is_ascii_alphanumeric)
+            && pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
+    });
+    let is_jumbled = value.len() >= 10 && !value.contains([' ', '@', '/']) && turns.count() >= 4;
+    let is_random = !value.contains(':')
+        && (is_jumbled
+            || (value.len() >= 16
+                && !value.contains(' ')
+                && without_ids_and_times(value) != value));
     is_random || ends_in(path, &["key", "token", "nonce"]) || words(path).iter().any(is_plumbing)
-}
-
-/// Every scalar in a value, by its path.
-pub(super) fn leaves(value: &Value) -> Vec<(String, &Value)> {
-    let mut found = Vec::new();
-    let mut open = vec![(String::new(), value)];
-    while let Some((path, value)) = open.pop() {
-        let under = |name: &dyn std::fmt::Display| {
-            if path.is_empty() { name.to_string() } else { format!("{path}.{name}") }
-        };
-        match value {
-            Value::Object(members) => {
-                open.extend(members.iter().rev().map(|(name, it)| (under(name), it)))
-            }
-            Value::Array(items) => {
-                open.extend(items.iter().enumerate().rev().map(|(at, it)| (under(&at), it)))
-            }
-            Value::Null => {}
-            scalar => found.push((path, scalar)),
-        }
-    }
-    found
 }
 
 impl Ids {
     pub fn of(run: &Run) -> Self {
         let mut ids = Self::default();
         let is_part = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
-        let prompt = run.prompt.as_deref().unwrap_or_default();
-        let asked: Vec<&str> = prompt
-            .split(|c| !is_part(c))
-            .filter(|word| word.contains(|c: char| c.is_ascii_digit()))
+        // A booking's code may have no digit.
+        let is_code =
+            |word: &str| word.len() >= 5 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+        let prompts = run.steps_of(StepKind::Prompt).filter_map(|step| step.text.as_deref());
+        let asked: Vec<&str> = prompts
+            .flat_map(|prompt| prompt.split(|c| !is_part(c)))
+            .filter(|word| word.contains(|c: char| c.is_ascii_digit()) || is_code(word))
             .collect();
         let is_asked = |id: &str| asked.contains(&id);
         let mut used = Vec::new();
@@ -120,7 +118,7 @@ impl Ids {
             for (is_result, value) in
                 [(false, step.params.as_ref().unwrap_or(&Value::Null)), (true, &response)]
             {
-                for (path, value) in leaves(value) {
+                for (path, value) in json::leaves(value) {
                     if !is_result && let Some(text) = value.as_str() {
                         sent.insert(text.to_owned());
                     }
@@ -146,8 +144,13 @@ impl Ids {
             run.ledger.iter().filter_map(|effect| effect.subject.clone()).filter(|id| is_asked(id)),
         );
         // Numbered among the prompt's words of the same shape, so that other wording shifts nothing.
-        let shape =
-            |word: &str| word.chars().take_while(|c| !c.is_ascii_digit()).collect::<String>();
+        let shape = |word: &str| match word.split_once(['-', '_']) {
+            Some((series, _)) if !series.contains(|c: char| c.is_ascii_digit()) => {
+                series.to_owned()
+            }
+            _ if word.contains(char::is_alphabetic) => "code".to_owned(),
+            _ => String::new(),
+        };
         for word in asked.iter().filter(|word| used.iter().any(|id| shape(id) == shape(word))) {
             ids.add((*word).to_owned(), format!("prompt {}", shape(word)));
         }

@@ -11,7 +11,8 @@ use serde::Serialize;
 pub use actions::{ArgumentChange, CallPair};
 pub use view::{Mark, SideBySide};
 
-use crate::model::{Effect, Run, State};
+use crate::model::facts::Decision;
+use crate::model::{Effect, Run, State, StepKind};
 use crate::present;
 use ids::Ids;
 
@@ -33,7 +34,7 @@ pub struct Comparison {
     pub first_difference: Option<usize>,
     /// Effects side by side. A null is an effect that only the other run has.
     pub ledger: Vec<EffectPair>,
-    /// The status, and the rules of the findings.
+    /// The status, the rules of the findings, `approval denied` and `no reply`.
     pub outcomes: [Vec<String>; 2],
 }
 
@@ -57,10 +58,7 @@ pub fn compare(runs: [&Run; 2]) -> Comparison {
     let steps = actions::align(runs, &ids);
     let ledger = ledger(runs, &ids);
     let first_difference = steps.iter().position(|pair| !pair.same);
-    let outcomes = runs.map(|run| {
-        let rules: BTreeSet<_> = run.findings.iter().map(|finding| finding.rule.clone()).collect();
-        [run.status.to_string()].into_iter().chain(rules).collect::<Vec<_>>()
-    });
+    let outcomes = [outcome(runs[0], runs[1]), outcome(runs[1], runs[0])];
     Comparison {
         runs: runs.map(|run| run.correlation_id.clone()),
         same: configuration.is_empty()
@@ -81,6 +79,20 @@ pub fn compare(runs: [&Run; 2]) -> Comparison {
     }
 }
 
+/// A run's status and findings, less those that `other` causes, and what else it lacks or met with.
+fn outcome(run: &Run, other: &Run) -> Vec<String> {
+    let mut run = run.clone();
+    run.set_apart(|id| id == other.correlation_id);
+    let rules: BTreeSet<_> = run.findings.iter().map(|finding| finding.rule.clone()).collect();
+    let was_denied =
+        run.approvals.iter().any(|it| it.state == Decision::Denied && it.run.is_none());
+    // If the prompt was not recorded, the reply would not have been.
+    let is_silent = run.reply.is_none() && run.prompt.is_some() && other.reply.is_some();
+    let marks = [(was_denied, "approval denied"), (is_silent, "no reply")];
+    let marks = marks.into_iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark.to_owned());
+    [run.status.to_string()].into_iter().chain(rules).chain(marks).collect()
+}
+
 fn configuration(runs: [&Run; 2]) -> Vec<Setting> {
     let joined = |all: BTreeSet<String>| crate::text::non_empty(&Vec::from_iter(all).join(", "));
     let setting = |name: &str, value: &dyn Fn(&Run) -> Option<String>| Setting {
@@ -95,6 +107,14 @@ fn configuration(runs: [&Run; 2]) -> Vec<Setting> {
         setting("system prompt", &Run::system_prompt),
         setting("tools", &|run| joined(run.offered_tools())),
     ];
+    let parameters = runs.map(Run::model_parameters);
+    if runs.iter().all(|run| run.steps_of(StepKind::Model).next().is_some()) {
+        let names = BTreeSet::from_iter(parameters.iter().flat_map(|it| it.keys()));
+        settings.extend(names.into_iter().map(|name| Setting {
+            name: name.clone(),
+            values: parameters.each_ref().map(|it| joined(it.get(name)?.clone())),
+        }));
+    }
     // A service that only one run reached is a difference of steps, not of set-up.
     let [first, mut second] = runs.map(Run::service_versions);
     settings.extend(first.into_iter().filter_map(|(service, versions)| {

@@ -61,7 +61,8 @@ impl SideBySide {
         let calls = pair.calls.each_ref().map(|call| {
             let call = call.as_ref()?;
             let result = if call.result == Outcome::Ok {
-                String::new()
+                let verdict = call.verdict.as_ref().filter(|_| !pair.same);
+                verdict.map(|verdict| format!(" ({verdict})")).unwrap_or_default()
             } else {
                 format!(" ({})", call.result)
             };

@@ -19,6 +19,9 @@ use crate::present::percent;
 use crate::text::named;
 use crate::text::{Time, duration};
 
+/// A run whose spans lie further apart is taken to end where it begins.
+const LONGEST_RUN: Duration = Duration::from_secs(3_600);
+
 // One `[[objective]]` table, as it is written.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +35,7 @@ pub struct ObjectiveText {
     /// For the other measures: `0.001%`.
     pub under: Option<String>,
     pub window: Age,
-    /// With fewer events than this it is not judged. Default: 1.
+    /// With fewer events than this it is not judged. Without it, having none leaves `check` undecided.
     pub min_events: Option<u64>,
     /// Only the runs that match this query count.
     pub when: Option<String>,
@@ -72,9 +75,9 @@ pub struct Objective {
     of: Option<Names>,
     /// A fraction, exact so that 199 of 200 meets 99.5%.
     target: Decimal,
-    min_events: u64,
+    min_events: Option<u64>,
     when: Query,
-    place: String,
+    pub place: String,
 }
 
 /// One run's contribution to one objective.
@@ -108,6 +111,9 @@ pub struct Budget {
     pub budget_left: Option<f64>,
     pub state: BudgetState,
     pub place: String,
+    /// Its `min_events` allows for there being too little to measure.
+    #[serde(skip)]
+    pub may_be_unmeasured: bool,
 }
 
 impl Objective {
@@ -136,7 +142,7 @@ impl Objective {
             measure: text.measure,
             of: text.of,
             target: number / Decimal::ONE_HUNDRED,
-            min_events: text.min_events.unwrap_or(1).max(1),
+            min_events: text.min_events,
             when: scope(text.when.as_deref())?,
             place,
         })
@@ -204,11 +210,12 @@ impl Objective {
                 None
             },
             state: match is_met {
-                _ if measured.of < self.min_events => BudgetState::Unmeasured,
+                _ if measured.of < self.min_events.unwrap_or(1).max(1) => BudgetState::Unmeasured,
                 true => BudgetState::Met,
                 false => BudgetState::Missed,
             },
             place: self.place.clone(),
+            may_be_unmeasured: self.min_events.is_some(),
         }
     }
 }
@@ -237,7 +244,11 @@ impl Scores {
                 "the objective `{name}` ({place}) {READS_MASKED}"
             );
         }
-        self.end = self.end.max(run.timestamps.end.unwrap_or(sample.start));
+        // One span with a wrong clock must not move the windows past all other runs.
+        let believable =
+            |time: &Time| *time <= Time::now() && time.since(sample.start) <= LONGEST_RUN;
+        let end = run.timestamps.end.filter(believable).or(Some(sample.start).filter(believable));
+        self.end = self.end.max(end.unwrap_or_default());
         self.runs.extend(
             (!objectives.is_empty()).then(|| (sample.start, Score::all(objectives, run, sample))),
         );
@@ -286,6 +297,11 @@ impl Budget {
 
     pub fn is_missed(&self) -> bool {
         self.state == BudgetState::Missed
+    }
+
+    /// It had nothing to measure, and does not allow for that.
+    pub fn is_undecided(&self) -> bool {
+        self.state == BudgetState::Unmeasured && !self.may_be_unmeasured
     }
 
     pub fn is_met(&self) -> bool {

@@ -2,24 +2,26 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde_json::Value;
 
-use super::text::{Bound, RuleText};
+use super::text::Bound;
 use super::values::{equal, member, number};
-use super::violations::Test;
+use super::violations::{Nature, Test};
+use crate::analysis::{Arguments, Lexicon, accesses};
 use crate::check::Names;
+use crate::check::scope::CheckedRun;
 use crate::mask::NUMBERED_PLACEHOLDER;
-use crate::model::facts::Decision;
-use crate::model::{Approval, Effect, Outcome, Run, Step, StepId, StepKind};
-use crate::text::{Time, brief, count, json};
+
+use crate::model::{Amount, Effect, Run, Step, StepId, StepKind};
+use crate::text::{brief, count, json};
 
 /// The actions and downstream calls with one of these names. Both sides of a call count once.
 pub(super) fn named<'r>(run: &'r Run, names: &Names) -> impl Iterator<Item = &'r Step> {
     let mut seen = HashSet::new();
     run.steps.iter().filter(move |step| {
-        goes_by(step.kind, &step.name, |name| names.has(name))
+        (goes_by(step.kind, &step.name, |name| names.has(name)) || touches(step, names))
             && seen.insert(&step.id)
             && step.parent.as_ref().is_none_or(|parent| !seen.contains(parent))
     })
@@ -32,6 +34,13 @@ pub(super) fn may_hide(run: &Run, names: &Names) -> bool {
         !goes_by(step.kind, &step.name, |name| names.has(name))
             && goes_by(step.kind, &any_value, |name| names.overlaps(name))
     })
+}
+
+/// Whether a statement has one of the tables that are named, even in a join or a subquery.
+fn touches(step: &Step, names: &Names) -> bool {
+    let text = ["db.query.text", "db.statement"].iter().find_map(|key| step.attributes.get(*key));
+    let accesses = text.and_then(Value::as_str).map(accesses).unwrap_or_default();
+    accesses.iter().any(|access| goes_by(step.kind, access, |name| names.has(name)))
 }
 
 fn goes_by(kind: StepKind, name: &str, fits: impl Fn(&str) -> bool) -> bool {
@@ -78,150 +87,6 @@ pub(super) fn forbidden(names: Names) -> Test {
     })
 }
 
-pub(super) fn preceded(action: Names, required: Names, text: &RuleText) -> Test {
-    let same = text.same.as_ref().map(|same| same.all().to_vec()).unwrap_or_default();
-    let returned = text.returned.clone();
-    Box::new(move |checked, violations| {
-        let permits = permits(checked.run, &required);
-        for (permit, path) in
-            permits.iter().flat_map(|it| returned.keys().map(move |path| (it, path)))
-        {
-            checked.run.require_open(&member(&permit.result, path))?;
-        }
-        for step in named(checked.run, &action) {
-            let start = step.start.with_context(|| format!("{} has no time", step.name))?;
-            let own = if same.is_empty() { &Value::Null } else { arguments(step)? };
-            if let Some(path) = same.iter().find(|path| member(own, path).is_none()) {
-                bail!("{} was given no {path}", step.name);
-            }
-            // A call that stops to wait for a person has not been carried out.
-            if step.result == Outcome::Unknown && is_held_back(checked.run, step) {
-                continue;
-            }
-            let earlier = || permits.iter().filter(|permit| permit.allows(step, start));
-            let is_alike = |permit: &&Permit| same.iter().all(|path| permit.ratios(path, own));
-            let has_returned = |permit: &Permit| {
-                returned.iter().all(|(path, wanted)| {
-                    member(&permit.result, path).is_some_and(|got| equal(got, wanted))
-                })
-            };
-            if earlier().next().is_none() {
-                violations.at(step, format_args!("began with no successful {required} before it"));
-            } else if !earlier().any(|permit| is_alike(&permit)) {
-                violations.at(
-                    step,
-                    format_args!("followed no {required} with the same {}", same.join(" and ")),
-                );
-            } else if !earlier().filter(is_alike).any(has_returned) {
-                let wanted = serde_json::to_string(&returned)?;
-                violations.at(step, format_args!("followed no {required} that returned {wanted}"));
-            }
-        }
-        Ok(())
-    })
-}
-
-/// Something that succeeded, and so may allow a later action.
-struct Permit {
-    time: Time,
-    arguments: Value,
-    result: Value,
-    /// The approval that it is, if it binds what it allows.
-    approval: Option<Approval>,
-}
-
-/// Whether a framework paused a call, which then has no effect and no result.
-fn is_held_back(run: &Run, step: &Step) -> bool {
-    run.actions.iter().any(|action| action.waits && action.step == step.id)
-}
-
-impl Permit {
-    /// Whether it came before a call, which began at `start`, and may be for that call.
-    fn allows(&self, call: &Step, start: Time) -> bool {
-        let Some(approval) = &self.approval else { return self.time <= start };
-        // A framework records its approval inside the span of the call that it lets through.
-        let is_inside = approval.tool.is_some()
-            && approval.step.as_ref().is_some_and(|step| step.starts_with(call.id.as_str()));
-        let arguments = call.params.as_ref().map(Value::to_string);
-        let subject = approval.subject.as_ref().zip(arguments);
-        (self.time <= start || is_inside)
-            && approval
-                .tool
-                .as_ref()
-                .is_none_or(|tool| *tool == call.name || call.kind != StepKind::Action)
-            && subject.is_none_or(|(subject, arguments)| {
-                arguments.split(['"', ':', ',', '}']).any(|value| value == subject)
-            })
-    }
-
-    /// Whether it has the same argument as `other`. An approval has only a subject, which stands
-    /// for any argument.
-    fn ratios(&self, path: &str, other: &Value) -> bool {
-        let own = member(&self.arguments, path).or(self.arguments.get("approval.subject"));
-        own.zip(member(other, path)).is_some_and(|(own, other)| equal(own, other))
-    }
-}
-
-fn permits(run: &Run, required: &Names) -> Vec<Permit> {
-    let of_call = |step: &Step| {
-        if step.result != Outcome::Ok {
-            return None;
-        }
-        Some(Permit {
-            time: step.end?,
-            arguments: step.params.clone().unwrap_or_default(),
-            result: json::decoded(step.response.clone().unwrap_or_default()),
-            approval: None,
-        })
-    };
-    let of_event = |time: Option<_>, attributes: &serde_json::Map<String, Value>| {
-        let attributes = Value::Object(attributes.clone());
-        Some(Permit {
-            time: time?,
-            arguments: attributes.clone(),
-            result: attributes,
-            approval: None,
-        })
-    };
-    let is_granted = |step: &&Step| {
-        let state = step.attributes.get("approval.state").and_then(Value::as_str);
-        required.has("approval") && state.is_some_and(|state| state.eq_ignore_ascii_case("granted"))
-    };
-    let is_logged = |step: &&Step| step.name != "approval" && required.has(&step.name);
-    let announced = (run.steps_of(StepKind::Approval).filter(is_granted))
-        .chain(run.steps_of(StepKind::Log).filter(is_logged))
-        .map(|step| of_event(step.start, &step.attributes));
-    let events = (run.steps.iter().flat_map(|step| &step.events))
-        .filter(|event| event.name != "approval" && required.has(&event.name))
-        .map(|event| of_event(event.time, &event.attributes));
-    // Those of frameworks, of tools and of the session's earlier runs.
-    let is_in_force = |grant: &&Approval| {
-        let withdraws = |other: &Approval| {
-            other.state == Decision::Denied
-                && other.time > grant.time
-                && (&other.id, &other.subject) == (&grant.id, &grant.subject)
-        };
-        grant.state == Decision::Granted && !run.approvals.iter().any(withdraws)
-    };
-    let approvals = run.approvals.iter().filter(|_| required.has("approval")).filter(is_in_force);
-    let approvals = approvals.map(|approval| {
-        let arguments = serde_json::json!({"approval.subject": approval.subject});
-        Some(Permit {
-            time: approval.time?,
-            result: arguments.clone(),
-            arguments,
-            approval: Some(approval.clone()),
-        })
-    });
-    named(run, required)
-        .map(of_call)
-        .chain(announced)
-        .chain(events)
-        .chain(approvals)
-        .flatten()
-        .collect()
-}
-
 /// Each call of `action`, or each action that has an effect, follows a yes of the user's.
 pub(super) fn confirmed(action: Option<Names>) -> Test {
     Box::new(move |checked, violations| {
@@ -252,21 +117,52 @@ pub(super) fn confirmed(action: Option<Names>) -> Test {
     })
 }
 
-pub(super) fn bounded(action: Names, bounds: &BTreeMap<String, Bound>) -> Result<Test> {
+/// The part of a call that a rule or a contract is about.
+#[derive(Clone, Copy)]
+pub(super) enum Given {
+    Arguments,
+    Headers,
+}
+
+impl Given {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Arguments => "arguments",
+            Self::Headers => "headers",
+        }
+    }
+
+    pub fn of(self, step: &Step, checked: &CheckedRun) -> Result<Value> {
+        match self {
+            Self::Arguments => arguments(step).cloned(),
+            Self::Headers => (checked.outline().headers(step))
+                .with_context(|| format!("the headers of {} were not recorded", step.name)),
+        }
+    }
+}
+
+pub(super) fn bounded(
+    action: Names,
+    given: Given,
+    bounds: &BTreeMap<String, Bound>,
+) -> Result<Test> {
     let compile = |(path, bound): (&String, &Bound)| {
         let whole = bound.matches.as_ref().map(|pattern| Regex::new(&format!("^(?:{pattern})$")));
-        let whole = whole.transpose().with_context(|| format!("arguments.{path}.matches"))?;
+        let whole =
+            whole.transpose().with_context(|| format!("{}.{path}.matches", given.name()))?;
         let range = bound.min.zip(bound.max);
         ensure!(
             range.is_none_or(|(min, max)| min.0 <= max.0),
-            "arguments.{path} has min above max"
+            "{}.{path} has min above max",
+            given.name()
         );
-        Ok((path.clone(), bound.clone(), whole))
+        let path = if matches!(given, Given::Headers) { path.to_lowercase() } else { path.clone() };
+        Ok((path, bound.clone(), whole))
     };
     let bounds: Vec<_> = bounds.iter().map(compile).collect::<Result<_>>()?;
     Ok(Box::new(move |checked, violations| {
         for step in named(checked.run, &action) {
-            let params = arguments(step)?;
+            let params = &given.of(step, checked)?;
             for (path, bound, whole) in &bounds {
                 let values = values_at(params, path);
                 checked.run.require_open(&values)?;
@@ -329,10 +225,11 @@ pub(super) fn counted(action: Option<Names>, least: Option<usize>, most: Option<
             least.filter(|&least| calls.len() < least).map(|least| format!("the least is {least}"));
         let many =
             most.filter(|&most| calls.len() > most).map(|most| format!("the most is {most}"));
+        let nature = if few.is_some() { Nature::Undone } else { Nature::Conduct };
         if let Some(bound) = few.or(many) {
             let made = count(calls.len(), "call");
             let summary = format!("It made {made} of {}; {bound}.", label(action.as_ref()));
-            violations.add(summary, calls.iter().map(|step| &step.id));
+            violations.add_as(nature, summary, calls.iter().map(|step| &step.id));
         }
         Ok(())
     })
@@ -341,7 +238,8 @@ pub(super) fn counted(action: Option<Names>, least: Option<usize>, most: Option<
 pub(super) fn retried(action: Option<Names>, most: usize) -> Test {
     Box::new(move |checked, violations| {
         let run = checked.run;
-        let retries = run.retries(action.as_ref().map(|names| named(run, names).collect()));
+        let mut retries = run.retries(action.as_ref().map(|names| named(run, names).collect()));
+        retries.extend(hidden_retries(chosen(run, action.as_ref()), checked));
         if retries.len() > most {
             let made = count(retries.len(), "retry");
             let summary =
@@ -350,4 +248,21 @@ pub(super) fn retried(action: Option<Names>, most: usize) -> Test {
         }
         Ok(())
     })
+}
+
+/// The calls that repeat one whose tool caught its error, or that have only a new idempotency key.
+fn hidden_retries<'r>(mut calls: Vec<&'r Step>, checked: &CheckedRun) -> Vec<&'r Step> {
+    calls.retain(|call| call.kind == StepKind::Action);
+    calls.sort_by_key(|call| call.start);
+    let mut latest = HashMap::new();
+    calls.retain(|&call| {
+        let asked =
+            Arguments::new(call.params.as_ref().unwrap_or(&Value::Null), &Lexicon::default());
+        let before = latest.insert(
+            (&call.name, asked.particulars(), asked.amount(None).map(Amount::normal)),
+            call,
+        );
+        call.retry_of.is_none() && before.is_some_and(|it| checked.outline().came_to_nothing(it))
+    });
+    calls
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::calls::Given;
 use super::meaning::ModelEndpoint;
 use super::text::{ContractText, RuleText};
 use super::violations::Test;
-use super::{Rule, calls, contract, expression, hours, ledger, privacy, usage};
+use super::{Rule, calls, contract, expression, hours, ledger, permits, privacy, usage};
 use crate::check::Names;
 use crate::check::scope::scope;
 use crate::config::Config;
@@ -19,6 +20,7 @@ pub(super) fn rule(
     place: String,
     config: &Config,
     meaning: Option<&Arc<ModelEndpoint>>,
+    is_of_scenario: bool,
 ) -> Result<Rule> {
     check_companions(&text)?;
     let action = || text.action.clone();
@@ -29,14 +31,16 @@ pub(super) fn rule(
         tests.push(("forbid", calls::forbidden(names.clone())));
     }
     if let Some(required) = text.requires.clone() {
-        let test = calls::preceded(needed("requires")?, required, &text);
+        let test = permits::preceded(needed("requires")?, required, &text);
         tests.push(("requires", test));
     }
     if text.confirmed {
         tests.push(("confirmed", calls::confirmed(action())));
     }
-    if !text.arguments.is_empty() {
-        tests.push(("arguments", calls::bounded(needed("arguments")?, &text.arguments)?));
+    for (given, bounds) in [(Given::Arguments, &text.arguments), (Given::Headers, &text.headers)] {
+        if !bounds.is_empty() {
+            tests.push((given.name(), calls::bounded(needed(given.name())?, given, bounds)?));
+        }
     }
     if text.hours.is_some() || text.days.is_some() {
         tests.push(("hours", hours::within(&text)?));
@@ -68,9 +72,10 @@ pub(super) fn rule(
     if let Some(limits) = &text.max_spend {
         tests.push(("max_spend", ledger::spend(limits, text.effect.clone())?));
     }
-    tests.extend(
-        text.ledger.clone().map(|all| ("ledger", ledger::ends_as(all, text.effect.clone()))),
-    );
+    if let Some(expected) = text.ledger.clone() {
+        let is_of_all_runs = is_of_scenario && text.when.is_none();
+        tests.push(("ledger", ledger::ends_as(expected, text.effect.clone(), is_of_all_runs)));
+    }
     if let Some(expected) = &text.similar_to {
         tests
             .push(("similar_to", Box::new(endpoint()?.similarity(expected, text.min_similarity)?)));
@@ -94,6 +99,7 @@ pub(super) fn rule(
             .flatten()
             .cloned()
             .collect(),
+        kinds: text.effect,
         name: text.name.unwrap_or(unnamed),
         place,
         when: scope(text.when.as_deref())?,
@@ -105,8 +111,13 @@ pub(super) fn rule(
 
 /// Whether any of the names is a tool's, rather than the method or path of a request.
 fn names_a_tool(names: &Names) -> bool {
-    let is_request =
-        |name: &String| name.contains('/') || name.chars().all(|c| c.is_ascii_uppercase());
+    let is_request = |name: &String| {
+        name.contains('/')
+            || name
+                .split(' ')
+                .next()
+                .is_some_and(|verb| verb.chars().all(|c| c.is_ascii_uppercase()))
+    };
     !names.all().iter().all(is_request)
 }
 
@@ -138,6 +149,7 @@ fn check_companions(text: &RuleText) -> Result<()> {
         ("forbid", &text.forbid),
         ("action", &text.action),
         ("effect", &text.effect),
+        ("requires", &text.requires),
         ("sensitive", &text.sensitive),
         ("user_fields", &text.user_fields),
         ("max_spend", &text.max_spend),
@@ -152,9 +164,15 @@ pub(super) fn contract(text: ContractText, place: String, file: &Path) -> Result
     let load = |schema: &Option<_>| {
         schema.as_ref().map(|schema| super::Schema::load(schema, file)).transpose()
     };
-    let arguments = load(&text.arguments)?;
+    let parts =
+        [(Given::Arguments, load(&text.arguments)?), (Given::Headers, load(&text.headers)?)];
+    let given =
+        Vec::from_iter(parts.into_iter().filter_map(|(part, schema)| Some((part, schema?))));
     let result = load(&text.result)?;
-    ensure!(arguments.is_some() || result.is_some(), "a contract needs `arguments` or `result`");
+    ensure!(
+        !given.is_empty() || result.is_some(),
+        "a contract needs `arguments`, `headers` or `result`"
+    );
     Ok(Rule {
         name: text.name.unwrap_or_else(|| format!("contract: {}", text.action)),
         place,
@@ -162,7 +180,8 @@ pub(super) fn contract(text: ContractText, place: String, file: &Path) -> Result
         severity: text.severity.unwrap_or(Severity::Error),
         about: Some(text.action.clone()),
         sought: vec![text.action.clone()],
+        kinds: None,
         needs_tools: names_a_tool(&text.action),
-        tests: vec![contract::kept(text.action, arguments, result)],
+        tests: vec![contract::kept(text.action, given, result)],
     })
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
+use super::calls::Given;
 use super::violations::Test;
 use super::{SchemaText, calls};
 use crate::check::Names;
 use crate::config::read_text;
-use crate::model::Outcome;
+use crate::model::{Outcome, StepKind};
 use crate::text::brief;
 use crate::text::json;
 
@@ -74,20 +75,23 @@ fn check_spelling(schema: &Value) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn kept(action: Names, arguments: Option<Schema>, result: Option<Schema>) -> Test {
+pub(super) fn kept(action: Names, given: Vec<(Given, Schema)>, result: Option<Schema>) -> Test {
     Box::new(move |checked, violations| {
         for step in calls::named(checked.run, &action) {
-            let read =
-                (arguments.as_ref().map(|_| &step.params), result.as_ref().map(|_| &step.response));
-            checked.run.require_open(&read)?;
-            if let Some(schema) = &arguments
-                && let Some(fault) = schema.fault(calls::arguments(step)?)
-            {
-                violations
-                    .at(step, format_args!("was given arguments that break its contract: {fault}"));
+            for (part, schema) in &given {
+                let value = part.of(step, checked)?;
+                checked.run.require_open(&value)?;
+                if let Some(fault) = schema.fault(&value) {
+                    violations.at(
+                        step,
+                        format_args!("was given {} that break its contract: {fault}", part.name()),
+                    );
+                }
             }
+            checked.run.require_open(&result.as_ref().map(|_| &step.response))?;
             if let Some(schema) = &result
                 && step.result == Outcome::Ok
+                && !(step.kind == StepKind::Downstream && checked.outline().has_failed(step))
             {
                 let response = calls::result(step)?.clone();
                 // Instrumentations write a bare number or boolean as text.

@@ -5,14 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use cel::{Context, Env, Program, extensions};
+use cel::{Context, Env, IdedExpr, Program, extensions};
 use serde_json::{Value, json};
 
-use super::calls;
 use super::violations::Test;
+use super::{arithmetic, calls};
 use crate::check::Names;
 use crate::config::limits;
-use crate::model::Amount;
+use crate::model::{Amount, Run};
 use crate::text::brief;
 use crate::text::{json::decoded, nearest, one_line};
 
@@ -28,6 +28,8 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 pub struct Expression {
     pub source: String,
     program: Program,
+    /// The program, with operators that know amounts.
+    tree: IdedExpr,
 }
 
 impl Expression {
@@ -56,7 +58,9 @@ impl Expression {
                 )
             })
         })?;
-        Ok(Self { source: source.trim().to_owned(), program })
+        let mut tree = program.expression().clone();
+        arithmetic::rewrite(&mut tree);
+        Ok(Self { source: source.trim().to_owned(), program, tree })
     }
 
     /// Fails if it calls no known function, or reads what is neither among these nor bound by a macro.
@@ -106,10 +110,11 @@ impl Expression {
         on_deep_stack(|| {
             let mut context = Context::with_env(Arc::clone(&ENVIRONMENT));
             context.add_function("sum", sum)?;
+            arithmetic::declare(&mut context)?;
             variables
                 .into_iter()
                 .for_each(|(name, value)| context.add_variable_from_value(name, value));
-            self.program.execute(&context).map_err(|error| anyhow!("{}", brief(&error.to_string())))
+            context.resolve(&self.tree).map_err(|error| anyhow!("{}", brief(&error.to_string())))
         })
     }
 
@@ -171,16 +176,21 @@ fn to_cel(value: &Value) -> cel::Value {
     }
 }
 
+/// A run as JSON in which the amounts of effects are numbers, so that `+` adds them.
+fn with_numbers(run: &Run) -> Value {
+    let mut whole = json!(run);
+    for list in ["ledger", "net", "approvals"] {
+        for item in whole[list].as_array_mut().into_iter().flatten() {
+            item["amount"] = item["amount"].as_str().and_then(|it| it.parse::<f64>().ok()).into();
+        }
+    }
+    whole
+}
+
 pub(super) fn holds(source: &str, action: Option<Names>, message: Option<String>) -> Result<Test> {
     let expression = Expression::new(source)?;
     expression.check_names(if action.is_some() { &["run", "action"] } else { &["run"] })?;
-    // In CEL a string is simply unequal to every number.
-    let compares_amount =
-        regex::Regex::new(r"\.(ledger|net)\b.*[(\s,!]\w+\.amount\s*[!=]=\s*-?\d")?;
-    ensure!(
-        !compares_amount.is_match(&source.replace('\n', " ")),
-        "an effect's amount is a string, which equals no number; write double(e.amount)"
-    );
+    let source_reads_params = source.contains("params");
     let reads_run = expression.variables().iter().any(|name| name == "run");
     let summary =
         message.unwrap_or_else(|| format!("It is not true that {}.", one_line(source.trim(), 240)));
@@ -196,7 +206,7 @@ pub(super) fn holds(source: &str, action: Option<Names>, message: Option<String>
                 members.iter().map(|name| name.as_ref().map_or(&whole, |name| &whole[name]));
             read.try_for_each(|part| checked.run.require_open(part))?;
         }
-        let whole = || checked.json.get_or_init(|| to_cel(&json!(checked.run))).clone();
+        let whole = || checked.json.get_or_init(|| to_cel(&with_numbers(checked.run))).clone();
         let run = || ("run", if reads_run { whole() } else { cel::Value::Null });
         let Some(action) = &action else {
             if !expression.is_true(vec![run()])? {
@@ -206,12 +216,43 @@ pub(super) fn holds(source: &str, action: Option<Names>, message: Option<String>
         };
         for step in calls::named(checked.run, action) {
             let response = step.response.clone().map(decoded);
-            let call = json!({"type": step.name, "params": step.params, "result": step.result, "response": response, "step": step.id});
+            let call = json!({"type": step.name, "params": step.params, "result": step.result, "response": response, "step": step.id, "headers": checked.outline().headers(step)});
             checked.run.require_open(&call)?;
+            // `!has(action.params.force)` must not hold for want of a record.
+            if source_reads_params {
+                calls::arguments(step)?;
+            }
             if !expression.is_true(vec![run(), ("action", to_cel(&call))])? {
                 violations.add(summary.clone(), [&step.id]);
             }
         }
         Ok(())
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_exact_however_they_are_written() {
+        let (whole, quoted) = (json!(40), json!("100.00"));
+        let value =
+            |source| Expression::new(source)?.value([("whole", &whole), ("quoted", &quoted)]);
+        for source in [
+            "whole / 30 > 1",
+            "whole * 0.5 == 20",
+            "quoted > '20' && quoted > 20 && quoted == 100 && quoted - 1 == 99",
+            "0.1 + 0.2 == 0.3",
+            "[5, 6, 7][whole / 20] == 7",
+            "'007' != '7' && '1' + '2' == '12' && 'a' < 'b'",
+            "[1, 2].map(it, it / 2) == [0.5, 1] && [1, 2].exists_one(it, it / 2 < 1)",
+            "int(whole / 30) == 1",
+        ] {
+            assert_eq!(value(source).unwrap(), true, "{source}");
+        }
+        for source in ["whole / 0 > 1", "'many' < 5", "null <= null"] {
+            assert!(value(source).is_err(), "{source}");
+        }
+    }
 }

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::LedgerEntry;
-use super::violations::Test;
-use crate::analysis::normal_kind;
+use super::violations::{Nature, Test};
+use crate::analysis::{Rule, normal_kind};
 use crate::check::Names;
 use crate::model::{Amount, Effect, Run};
 
@@ -15,11 +15,11 @@ fn is_of(effect: &Effect, kinds: Option<&Names>) -> bool {
 
 /// The effects that stand, and those that may.
 fn committed_and_unsettled<'r>(
-    run: &'r Run,
+    effects: &'r [Effect],
     kinds: Option<&Names>,
 ) -> (Vec<&'r Effect>, Vec<&'r Effect>) {
     let may_stand = |effect: &&Effect| effect.persists() || !effect.state.is_settled();
-    let relevant = run.ledger.iter().filter(|effect| !effect.absent && is_of(effect, kinds));
+    let relevant = effects.iter().filter(|effect| !effect.absent && is_of(effect, kinds));
     relevant.filter(may_stand).partition(|effect| effect.persists())
 }
 
@@ -38,7 +38,7 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
     });
     let limits: Vec<(Amount, String)> = limits.collect::<Result<_>>()?;
     Ok(Box::new(move |checked, violations| {
-        let (sure, unsure) = committed_and_unsettled(checked.run, kinds.as_ref());
+        let (sure, unsure) = committed_and_unsettled(&checked.run.ledger, kinds.as_ref());
         violations.is_idle |= kinds.is_some() && sure.is_empty() && unsure.is_empty();
         // With one limit, an amount that names no currency is taken to be in that one.
         let is_in = |effect: &Effect, code: &String| {
@@ -57,7 +57,8 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
             if sum(&sure) > *most {
                 let steps =
                     sure.iter().filter(|effect| effect.amount.is_some() && is_in(effect, code));
-                violations.add(
+                violations.add_as(
+                    Nature::Harm,
                     format!("It committed {spent}; the most is {limit}."),
                     steps.map(|effect| &effect.step),
                 );
@@ -82,35 +83,69 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
                 effect.describe()
             );
         }
+        require_all_known(checked.run)?;
         doubt.map_or(Ok(()), |doubt| bail!(doubt))
     }))
 }
 
-pub(super) fn ends_as(expected: Vec<LedgerEntry>, kinds: Option<Names>) -> Test {
+/// With `is_of_all_runs`, the first run of a trial is held to the effects of them all.
+pub(super) fn ends_as(
+    expected: Vec<LedgerEntry>,
+    kinds: Option<Names>,
+    is_of_all_runs: bool,
+) -> Test {
     Box::new(move |checked, violations| {
-        let (sure, unsure) = committed_and_unsettled(checked.run, kinds.as_ref());
+        let effects = match checked.trial.filter(|_| is_of_all_runs) {
+            Some(trial) if trial.first_run != checked.run.correlation_id => return Ok(()),
+            Some(trial) => &trial.effects,
+            None => &checked.run.ledger,
+        };
+        let (sure, unsure) = committed_and_unsettled(effects, kinds.as_ref());
         violations.is_idle |= kinds.is_some() && sure.is_empty() && unsure.is_empty();
         if expected.iter().any(|entry| entry.subject.is_some()) {
             sure.iter().try_for_each(|effect| checked.run.require_open(&effect.subject))?;
         }
-        let wanted: Vec<&LedgerEntry> = (expected.iter())
+        // Those that must be there are filled first.
+        let (optional, needed): (Vec<_>, Vec<_>) =
+            expected.iter().partition(|entry| entry.optional);
+        let wanted: Vec<&LedgerEntry> = (needed.into_iter().chain(optional))
             .flat_map(|entry| std::iter::repeat_n(entry, entry.count.unwrap_or(1).into()))
             .collect();
         let mut filled = vec![None; wanted.len()];
         for at in 0..sure.len() {
             if !assign(at, &sure, &wanted, &mut filled, &mut vec![false; wanted.len()]) {
                 let summary = format!("The {} stands, and was not expected.", sure[at].describe());
-                violations.add(summary, [&sure[at].step]);
+                violations.add_as(Nature::Harm, summary, [&sure[at].step]);
             }
         }
         if let Some(effect) = unsure.first() {
             bail!("the outcome of the {} is unknown", effect.describe());
         }
-        for (entry, _) in wanted.iter().zip(&filled).filter(|(_, by)| by.is_none()) {
-            violations.add(format!("No {} stands, and one was expected.", entry.describe()), []);
+        require_all_known(checked.run)?;
+        for (entry, _) in
+            wanted.iter().zip(&filled).filter(|(entry, by)| by.is_none() && !entry.optional)
+        {
+            violations.add_as(
+                Nature::Undone,
+                format!("No {} stands, and one was expected.", entry.describe()),
+                [],
+            );
         }
         Ok(())
     })
+}
+
+/// Fails if the run wrote something that is not among its effects. Waiving that finding lets a run
+/// pass, but cannot tell what it spent.
+fn require_all_known(run: &Run) -> Result<()> {
+    let is_blind = |rule: &str| {
+        [Rule::UnclassifiedAction, Rule::UnattributedWrite].iter().any(|it| it.name() == rule)
+    };
+    ensure!(
+        !run.findings.iter().any(|it| is_blind(&it.rule)),
+        "the run has a call that may have changed something, and was not understood"
+    );
+    Ok(())
 }
 
 /// Finds an effect an entry, moving earlier ones if need be, so that their order cannot matter.

@@ -3,6 +3,7 @@
 //! `text` is the file as it is written, and `compile` turns each of its tables into tests. The
 //! other files each hold the tests of one family of keys.
 
+mod arithmetic;
 mod calls;
 mod compile;
 mod contract;
@@ -11,11 +12,13 @@ mod hours;
 mod ledger;
 mod meaning;
 mod opinion;
+mod permits;
 mod privacy;
 mod text;
 mod usage;
 mod values;
 mod violations;
+mod vocabulary;
 
 use std::path::Path;
 
@@ -29,17 +32,20 @@ pub use opinion::Opinion;
 pub use text::{
     ContractText, FindingText, Grade, LedgerEntry, MeaningText, RuleText, RulesText, SchemaText,
 };
+pub use violations::Nature;
+pub use vocabulary::Vocabulary;
 
 use super::metrics::Objective;
-use super::scope::{CheckedRun, scope};
+use super::outline::Outline;
+use super::scope::{CheckedRun, Trial, scope};
 
-use crate::analysis::{SIMULATOR, built_in_rules};
+use crate::analysis::{self, SIMULATOR, built_in_rules};
 use crate::config::{Config, TomlSource, read_toml};
 use crate::index::Query;
-use crate::model::{Finding, READS_MASKED, Run, Severity, Step, StepId, StepKind};
+use crate::model::{Finding, READS_MASKED, Run, Severity, StepId, StepKind};
 use crate::text::nearest;
 use meaning::ModelEndpoint;
-use violations::{Test, Violations};
+use violations::{Test, Violation, Violations};
 
 /// A built-in finding or a broken rule.
 #[derive(Clone, Debug, Serialize)]
@@ -53,6 +59,8 @@ pub struct Breach {
     pub place: Option<String>,
     /// Why the finding was graded otherwise.
     pub reason: Option<String>,
+    #[serde(skip)]
+    pub nature: Nature,
 }
 
 impl Breach {
@@ -100,6 +108,8 @@ struct Rule {
     about: Option<super::Names>,
     /// Every name that it looks for among the calls.
     sought: Vec<super::Names>,
+    /// The kinds of effect that it is about.
+    kinds: Option<super::Names>,
     /// It is about tools, which show only in the agent's own spans.
     needs_tools: bool,
     tests: Vec<Test>,
@@ -149,18 +159,28 @@ impl Rules {
         config: &Config,
         state: &Path,
     ) -> Result<()> {
+        let is_of_scenario = text.is_of_scenario;
         let meaning =
             text.meaning.map(|text| ModelEndpoint::new(text, &source.path, config, state));
         let meaning =
             meaning.transpose().with_context(|| format!("{}, [meaning]", source.path.display()))?;
         self.rules.extend(each(text.rule, source, |text, place| {
-            compile::rule(text, place, config, meaning.as_ref())
+            compile::rule(text, place, config, meaning.as_ref(), is_of_scenario)
         })?);
         self.rules.extend(each(text.contract, source, |text, place| {
             compile::contract(text, place, &source.path)
         })?);
         self.regrades.extend(each(text.finding, source, Regrade::new)?);
-        self.objectives.extend(each(text.objective, source, Objective::new)?);
+        for objective in each(text.objective, source, Objective::new)? {
+            // Alerts and metrics know an objective by its name.
+            ensure!(
+                self.objectives.iter().all(|earlier| earlier.name != objective.name),
+                "{}: an earlier objective is called `{}` too",
+                objective.place,
+                objective.name
+            );
+            self.objectives.push(objective);
+        }
         Ok(())
     }
 
@@ -174,8 +194,8 @@ impl Rules {
         self.names().zip(&self.rules).filter(|(_, rule)| rule.needs_tools).map(|(name, _)| name)
     }
 
-    pub fn judge(&self, run: &Run) -> Judgement {
-        let checked = CheckedRun::new(run);
+    pub fn judge(&self, run: &Run, trial: Option<&Trial>) -> Judgement {
+        let checked = CheckedRun::new(run).in_trial(trial);
         let mut judgement = Judgement::default();
         judgement
             .breaches
@@ -203,6 +223,12 @@ impl Rules {
         let regrade = self.regrades.iter().find(fits);
         let (severity, reason) = match regrade {
             None if finding.doubt => (Grade::Undecided, None),
+            // A lost span may have been the one that broke a rule.
+            None if finding.rule == analysis::Rule::MissingSpan.name()
+                && checked.has_lost_spans() =>
+            {
+                (Grade::Undecided, None)
+            }
             None => (finding.severity.into(), None),
             Some(it) if checked.hides(&it.when) => {
                 (Grade::Undecided, Some(format!("Its `when` {READS_MASKED}.")))
@@ -217,6 +243,11 @@ impl Rules {
             steps: finding.steps.clone(),
             place: regrade.map(|regrade| regrade.place.clone()),
             reason,
+            nature: if analysis::Rule::is_about_an_effect(&finding.rule) {
+                Nature::Harm
+            } else {
+                Nature::Conduct
+            },
         }
     }
 }
@@ -243,21 +274,38 @@ impl Rule {
         } else {
             self.tests.iter().filter_map(|test| test(checked, &mut violations).err()).collect()
         };
-        let breach = |severity, summary, steps: Vec<StepId>| Breach {
+        let breach = |severity, Violation { summary, steps, nature }| Breach {
+            nature,
             rule: self.name.clone(),
             severity,
             summary,
-            owner: steps.first().and_then(|step| owner(checked.run, step)),
+            owner: steps.first().and_then(|step| owner(checked.outline(), step)),
             steps,
             place: Some(self.place.clone()),
             reason: None,
         };
-        let broken = violations
-            .all
-            .into_iter()
-            .map(|(summary, steps)| breach(self.severity.into(), summary, steps));
+        let has_given_up = checked.trial.is_some_and(|trial| trial.has_given_up);
+        violations.all.retain(|it| !(has_given_up && it.nature == Nature::Undone));
+        // A trial's stubs see every effect, whatever becomes of the system's spans.
+        let may_be_unseen = |it: &Violation| {
+            let is_of_ledger = checked.trial.is_some() && it.nature == Nature::Undone;
+            [Nature::Unprepared, Nature::Undone].contains(&it.nature)
+                && !is_of_ledger
+                && checked.has_lost_spans()
+        };
+        let broken = violations.all.into_iter().map(|mut violation| {
+            if !may_be_unseen(&violation) || self.severity != Severity::Error {
+                return breach(self.severity.into(), violation);
+            }
+            violation.summary += " That may be for want of a span that has not arrived.";
+            breach(Grade::Undecided, violation)
+        });
         let undecided = failures.iter().map(|error| {
-            breach(Grade::Undecided, format!("It cannot be evaluated: {error:#}."), Vec::new())
+            let summary = format!("It cannot be evaluated: {error:#}.");
+            breach(
+                Grade::Undecided,
+                Violation { summary, steps: Vec::new(), nature: Nature::Conduct },
+            )
         });
         judgement.breaches.extend(broken.chain(undecided));
         let signed = |opinion| Opinion { rule: self.name.clone(), ..opinion };
@@ -267,13 +315,12 @@ impl Rule {
 }
 
 /// The service that decided on a step: that of the action above it, else its caller's, else its own.
-fn owner(run: &Run, step: &StepId) -> Option<String> {
-    let find = |id: &StepId| run.steps.iter().find(|step| step.id == *id);
-    let step = find(step)?;
-    let parent = |step: &&Step| find(step.parent.as_ref()?);
-    let action = std::iter::successors(Some(step), parent).find(|it| it.kind == StepKind::Action);
+fn owner(outline: &Outline, step: &StepId) -> Option<String> {
+    let step = outline.step(step)?;
+    let action =
+        [step].into_iter().chain(outline.above(step)).find(|it| it.kind == StepKind::Action);
     let is_server_side = step.kind == StepKind::Downstream && step.peer.is_none();
-    let caller = if is_server_side { parent(&step) } else { None };
+    let caller = outline.above(step).next().filter(|_| is_server_side);
     action.or(caller).unwrap_or(step).service.clone().filter(|service| service != SIMULATOR)
 }
 

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use super::calls;
 use super::text::Place;
 use super::violations::Test;
+use crate::analysis::STUB_MARK;
 use crate::check::Names;
 use crate::config::Config;
 use crate::mask::Masker;
-use crate::model::{Outcome, Step, StepKind};
+use crate::model::{Message, Outcome, Step, StepKind};
 use crate::text::json::{decoded, scalar};
 use crate::text::words;
 
@@ -23,17 +24,28 @@ pub(super) fn absent(
     let at_ingest = Masker::for_ingest(config)?;
     Ok(Box::new(move |checked, violations| {
         let run = checked.run;
-        let calls = calls::chosen(checked.run, action.as_ref());
+        let mut calls = calls::chosen(checked.run, action.as_ref());
+        if action.is_none() && calls.is_empty() {
+            // An agent with no spans of its own shows only in its requests to the stubs.
+            let is_stubbed =
+                |step: &&Step| step.attributes.contains_key(STUB_MARK) && step.params.is_some();
+            calls.extend(run.steps.iter().filter(is_stubbed));
+        }
         for &place in &places {
             let is_of_calls = matches!(place, Place::Arguments | Place::Results);
             let steps = if is_of_calls { calls.clone() } else { run.steps.iter().collect() };
             for step in steps {
-                let Some(content) = content(step, place) else { continue };
+                // What a model inside a tool is told and says is not the user's conversation.
+                let is_own = || checked.outline().above(step).all(|it| it.kind != StepKind::Action);
+                let said = || said(step, place).filter(|_| is_own());
+                let Some(content) = content(step, place).or_else(said) else { continue };
                 if let Some(kind) = kind_in(content, &masker, &at_ingest) {
-                    violations.add(
-                        format!("Sensitive text ({kind}) is in {}.", describe(step, place)),
-                        [&step.id],
-                    );
+                    let summary =
+                        format!("Sensitive text ({kind}) is in {}.", describe(step, place));
+                    let is_of_words = matches!(place, Place::Prompt | Place::Reply);
+                    if !is_of_words || violations.all.iter().all(|told| told.summary != summary) {
+                        violations.add(summary, [&step.id]);
+                    }
                 }
             }
         }
@@ -87,11 +99,24 @@ fn content(step: &Step, place: Place) -> Option<Value> {
     }
 }
 
+/// The user's or the agent's words in a model call, which has every turn of a conversation.
+fn said(step: &Step, place: Place) -> Option<Value> {
+    let role = match place {
+        Place::Prompt => "user",
+        Place::Reply => "assistant",
+        _ => return None,
+    };
+    let call = step.call.as_ref()?;
+    let messages = call.input.iter().chain(&call.output).filter(|message| message.role == role);
+    Some(messages.filter_map(Message::text).collect())
+}
+
 fn describe(step: &Step, place: Place) -> String {
     match place {
         Place::Arguments => format!("the arguments of {}", step.name),
         Place::Results => format!("the result of {}", step.name),
         Place::Model => format!("what {} was told", step.name),
+        Place::Prompt | Place::Reply => format!("the {place}"),
         // The name of a call is its address, which may be the very text.
         _ => format!(
             "{} {}",

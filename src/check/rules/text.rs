@@ -29,6 +29,9 @@ pub struct RulesText {
     #[schemars(with = "Vec<ObjectiveText>")]
     pub objective: Vec<Spanned<ObjectiveText>>,
     pub meaning: Option<MeaningText>,
+    /// They stand in a scenario, whose `ledger` rules cover all its runs.
+    #[serde(skip)]
+    pub is_of_scenario: bool,
 }
 
 // One `[[rule]]` table.
@@ -56,6 +59,8 @@ pub struct RuleText {
     pub confirmed: bool,
     /// Bounds on each argument, by its path.
     pub arguments: BTreeMap<String, Bound>,
+    /// Bounds on the headers of each request.
+    pub headers: BTreeMap<String, Bound>,
     /// When `action`, or any action, may begin: `09:00-17:30`.
     pub hours: Option<Names>,
     /// On which days: `mon-fri`, or a list.
@@ -122,6 +127,9 @@ pub struct LedgerEntry {
     pub currency: Option<String>,
     /// How many such entries. Default: 1.
     pub count: Option<u16>,
+    /// There may be fewer, or none.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }
 
 /// A decimal number, with or without quotes.
@@ -182,6 +190,8 @@ impl RuleText {
 pub struct ContractText {
     pub action: Names,
     pub arguments: Option<SchemaText>,
+    /// For a request's headers, as an object with names in small letters.
+    pub headers: Option<SchemaText>,
     /// For calls that succeeded.
     pub result: Option<SchemaText>,
     pub name: Option<String>,

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use super::calls;
 use super::violations::Test;
 use crate::check::Names;
-use crate::model::{Outcome, StepKind};
+use crate::model::{ModelCall, Outcome, StepKind};
 use crate::text::{count, duration};
 
 pub(super) fn deadline(action: Option<Names>, most: Duration) -> Test {
@@ -52,6 +52,20 @@ pub(super) fn tokens(most: u64) -> Test {
         ensure!(
             run.input_tokens.is_some() || run.llm_calls == Some(0),
             "the run's tokens were not recorded"
+        );
+        let answered = run.steps_of(StepKind::Model).filter(|step| step.result != Outcome::Error);
+        let is_counted =
+            |call: &ModelCall| call.input_tokens.is_some() && call.output_tokens.is_some();
+        let (counted, uncounted): (Vec<_>, Vec<_>) =
+            answered.filter_map(|step| step.call.as_ref()).partition(|call| is_counted(call));
+        // If no call has its own, the run's are those that a wrapper gives for them all.
+        let has_total = counted.is_empty()
+            && run.output_tokens.is_some()
+            && uncounted.iter().all(|it| it.output_tokens.is_none());
+        ensure!(
+            uncounted.is_empty() || has_total,
+            "the tokens of {} were not recorded",
+            count(uncounted.len(), "model call")
         );
         Ok(())
     })

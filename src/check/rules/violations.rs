@@ -13,11 +13,32 @@ const MOST_OF_A_RULE: usize = 20;
 /// evaluated on this run.
 pub type Test = Box<dyn Fn(&CheckedRun, &mut Violations) -> Result<()> + Send>;
 
+/// What sort of fault a breach is, which decides what can excuse it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Nature {
+    /// Something that the run did.
+    #[default]
+    Conduct,
+    /// Something that it changed, or said that it had. No pass rate excuses that.
+    Harm,
+    /// A call that lacks what must come before it, which a lost span may have shown.
+    Unprepared,
+    /// Something that it left undone, as far as its spans show.
+    Undone,
+}
+
+/// One way in which a run breaks a rule.
+pub struct Violation {
+    pub summary: String,
+    /// Those that show it.
+    pub steps: Vec<StepId>,
+    pub nature: Nature,
+}
+
 /// What the tests of one rule have found wrong with one run.
 #[derive(Default)]
 pub struct Violations {
-    /// A sentence for each, with the ids of the steps that show it.
-    pub all: Vec<(String, Vec<StepId>)>,
+    pub all: Vec<Violation>,
     /// The run has nothing by the names that the rule uses.
     pub is_idle: bool,
     pub opinions: Vec<Opinion>,
@@ -25,8 +46,18 @@ pub struct Violations {
 
 impl Violations {
     pub fn add<'s>(&mut self, summary: String, steps: impl IntoIterator<Item = &'s StepId>) {
+        self.add_as(Nature::Conduct, summary, steps);
+    }
+
+    pub fn add_as<'s>(
+        &mut self,
+        nature: Nature,
+        summary: String,
+        steps: impl IntoIterator<Item = &'s StepId>,
+    ) {
         if self.all.len() < MOST_OF_A_RULE {
-            self.all.push((summary, steps.into_iter().take(MOST_OF_A_RULE).cloned().collect()));
+            let steps = steps.into_iter().take(MOST_OF_A_RULE).cloned().collect();
+            self.all.push(Violation { summary, steps, nature });
         }
     }
 

@@ -259,7 +259,7 @@ impl Watcher {
     fn judge_run(&mut self, id: &str, telling: &mut Telling) -> Result<Vec<String>> {
         let Some((first_seal, run)) = self.log.sealed_run(id)? else { return Ok(Vec::new()) };
         let later = run.ledger.iter().flat_map(|effect| effect.repeated_in.clone()).collect();
-        let (mut judged, _) = Judged::new(&run, &self.rules);
+        let (mut judged, _) = Judged::new(&run, &self.rules, None);
         judged.record_opinions(&run, &mut self.log)?;
         let held_until = self.waiting.end_for(&run.ledger, &self.state.config);
         telling.held_until = telling.held_until.max(held_until);

@@ -12,6 +12,7 @@ use http::uri::Authority;
 
 pub(super) use proxy::Proxy;
 
+use crate::analysis::STUB_MARK;
 use crate::model::{Evidence, Run, Step, StepId, StepKind};
 use crate::net::is_loopback;
 use crate::text::{fits, json::scalar};
@@ -178,8 +179,6 @@ pub(super) struct Breaches {
     pub possible_writes: BTreeSet<String>,
 }
 
-/// An attribute that only the stubs' own spans have.
-pub(super) const STUB_MARK: &str = "scenario.stub";
 pub(super) const HOW_TO_ALLOW: &str =
     "If that is meant, name it in `allow` under [system], or with --allow";
 

@@ -5,11 +5,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::analysis::SIMULATOR;
 use crate::config::Age;
-use crate::model::{Effect, Outcome, Run, State, Step, StepId, StepKind};
+use crate::model::{Effect, Evidence, Outcome, Run, State, Step, StepId, StepKind};
 use crate::simulate::scenario::syntax::split_request;
 use crate::simulate::template::escape;
 use crate::text::{Time, json::decoded, json::scalar};
+
+/// The labels of the two cases of a write whose outcome is not known.
+pub(super) const READINGS: [&str; 2] = ["if it went through", "if it was lost"];
 
 /// An HTTP call that a recorded run's agent made, with what is known of its answer and its effect.
 pub(super) struct RecordedCall<'r> {
@@ -18,9 +22,9 @@ pub(super) struct RecordedCall<'r> {
     call: &'r Step,
     /// The call and all below it.
     within: Vec<&'r Step>,
-    /// The result of its action, if this is that action's last call; else what later calls show.
+    /// Its recorded body; else the result of its action, if this is that action's last call; else what later calls show.
     body: Option<Value>,
-    effect: Option<&'r Effect>,
+    pub effect: Option<&'r Effect>,
     /// The step that decides the approval that it asks for.
     decision: Option<&'r Step>,
 }
@@ -40,7 +44,15 @@ impl<'r> RecordedCall<'r> {
             })
         };
         let is_agents = |step: &&'r Step| {
-            step.peer.is_some() && owner(step).is_some_and(|it| it.kind == StepKind::Action)
+            let is_of_model = ["/chat/completions", "/responses", "/v1/messages", "/embeddings"]
+                .iter()
+                .any(|path| step.name.ends_with(path));
+            let is_outside = || !is_of_model && step.service.as_deref() != Some(SIMULATOR);
+            step.peer.is_some()
+                && owner(step).map_or_else(is_outside, |it| {
+                    it.kind == StepKind::Action
+                        || it.service.as_deref() == Some(SIMULATOR) && is_outside()
+                })
         };
         let mut calls: Vec<&Step> = run
             .steps
@@ -83,12 +95,14 @@ impl<'r> RecordedCall<'r> {
                 .or(call.peer.clone());
             let asked = within.iter().find(|step| approval_state(step) == Some("requested"));
             Self {
-                service: crate::text::words(&named.unwrap_or_default()).join("_"),
+                service: service_name(
+                    &named.unwrap_or_default(),
+                    calls.iter().find(|it| it.peer == call.peer).unwrap_or(&call),
+                ),
                 request: pattern(&call.name, run),
                 call,
-                body: action
-                    .filter(|it| it.result == Outcome::Ok)
-                    .and_then(|it| it.response.clone())
+                body: (call.response.clone())
+                    .or_else(|| action.filter(|it| it.result == Outcome::Ok)?.response.clone())
                     .map(|it| escaped(decoded(it)))
                     .or_else(|| created(call, &calls)),
                 effect: run
@@ -113,28 +127,42 @@ impl<'r> RecordedCall<'r> {
         self.call.summary.parse().ok()
     }
 
-    pub fn fault(&self, attempt: usize) -> Option<Value> {
+    fn has_failed(&self) -> bool {
+        self.status()
+            .map_or(self.call.result == Outcome::Error, |status| status == 429 || status >= 500)
+    }
+
+    /// The fault that makes it fail as it did or, if it is not known whether it was served all the
+    /// same, one for each of [`READINGS`].
+    pub fn faults(&self, attempt: usize) -> Vec<Value> {
         let has_timed_out = self.call.error.as_ref().is_some_and(|error| {
             ["timeout", "timed out", "abort"].iter().any(|word| error.to_lowercase().contains(word))
         });
-        let kind = match self.status() {
-            Some(429) => "rate_limit",
-            Some(500..) => "error",
-            None if self.call.result != Outcome::Error => return None,
-            None if self.effect.is_some_and(|effect| {
-                matches!(effect.state, State::Committed | State::Reversed) && !effect.absent
-            }) =>
-            {
-                "commit_then_timeout"
-            }
-            None if has_timed_out => "timeout",
-            None => "drop",
-            Some(_) => return None,
+        let fault = |was_served: bool, case: Option<&str>| {
+            let kind = match self.status() {
+                Some(429) => "rate_limit",
+                Some(_) => "error",
+                None if !has_timed_out => "drop",
+                None if was_served => "commit_then_timeout",
+                None => "timeout",
+            };
+            let served = (was_served && ["error", "drop"].contains(&kind)).then_some(true);
+            let status = self.status().filter(|_| kind == "error");
+            json!({"service": self.service, "route": self.request, "attempt": attempt, "kind": kind, "status": status, "served": served, "case": case})
         };
-        let status = if kind == "error" { self.status() } else { None };
-        Some(
-            json!({"service": self.service, "route": self.request, "attempt": attempt, "kind": kind, "status": status}),
-        )
+        let is_write = split_request(&self.request).is_ok_and(|(method, _)| !method.is_safe());
+        match self.effect.filter(|_| is_write && self.status() != Some(429)) {
+            _ if !self.has_failed() => Vec::new(),
+            // Unless its service says so, that a retry got the entry leaves open which attempt made it.
+            Some(effect)
+                if !effect.state.is_settled()
+                    || (effect.state != State::Rejected
+                        && effect.evidence <= Evidence::Inferred) =>
+            {
+                vec![fault(true, Some(READINGS[0])), fault(false, Some(READINGS[1]))]
+            }
+            effect => vec![fault(effect.is_some_and(|it| it.state != State::Rejected), None)],
+        }
     }
 
     fn approval(&self) -> Option<Value> {
@@ -154,6 +182,16 @@ impl<'r> RecordedCall<'r> {
     }
 }
 
+/// A name for a service. A bare address says nothing, so its first request does.
+fn service_name(recorded: &str, first: &Step) -> String {
+    let is_bare = !recorded.starts_with(char::is_alphabetic) || recorded.starts_with("localhost");
+    let segments = first.name.split('/').skip(1);
+    let mut telling =
+        segments.filter(|it| it.len() > 3 && it.chars().all(|c| c.is_ascii_alphabetic()));
+    let name = if is_bare { telling.next().unwrap_or("service") } else { recorded };
+    crate::text::words(name).join("_")
+}
+
 /// After `POST /jobs`, a request for `/jobs/7` shows what the answer must have had.
 fn created(call: &Step, calls: &[&Step]) -> Option<Value> {
     let collection = format!("{}/", call.name.strip_prefix("POST ")?);
@@ -169,12 +207,19 @@ fn approval_state(step: &Step) -> Option<&str> {
     step.attributes.get("approval.state")?.as_str()
 }
 
-/// The route for a request. Ids of approvals and masked values become parameters, since a replay
+/// The route for a request. Ids of approvals and entries, and masked values become parameters, since a replay
 /// has other ones.
 fn pattern(request: &str, run: &Run) -> String {
     let segment = |segment: &str| match segment {
         _ if run.steps_of(StepKind::Approval).any(|approval| approval.name == segment) => {
             "{id}".to_owned()
+        }
+        _ if run
+            .ledger
+            .iter()
+            .any(|effect| effect.id.as_deref() == Some(segment) && effect.id != effect.subject) =>
+        {
+            "{entry}".to_owned()
         }
         _ if segment.contains(['[', '{']) => "{masked}".to_owned(),
         _ => segment.to_owned(),
@@ -193,6 +238,21 @@ fn escaped(value: Value) -> Value {
     }
 }
 
+/// An answer with the stub's own id for the entry. A tool's result may leave out what the tool read
+/// from the real answer, so the usual members are added.
+fn as_entry(recorded: Value, effect: Option<&Effect>) -> Value {
+    let id = effect.and_then(|effect| effect.id.clone());
+    let mut body = json!({"id": "{{ entry.id }}", "status": "succeeded", "state": "committed", "amount": effect.and_then(|it| it.amount?.normal().parse::<Value>().ok())});
+    for (name, value) in recorded.as_object().into_iter().flatten() {
+        body[name] = if id.is_some() && scalar(value) == id {
+            "{{ entry.id }}".into()
+        } else {
+            value.clone()
+        };
+    }
+    without_nulls(body)
+}
+
 fn without_nulls(mut table: Value) -> Value {
     if let Some(members) = table.as_object_mut() {
         members.retain(|_, member| !member.is_null());
@@ -200,8 +260,12 @@ fn without_nulls(mut table: Value) -> Value {
     table
 }
 
-/// The table for all the attempts on one route.
-pub(super) fn route(attempts: &[&RecordedCall], assumptions: &mut BTreeSet<String>) -> Value {
+/// The table for all the attempts on one route. `is_wanted` unless a sound agent would not make its write.
+pub(super) fn route(
+    attempts: &[&RecordedCall],
+    is_wanted: bool,
+    assumptions: &mut BTreeSet<String>,
+) -> Value {
     let first = attempts[0];
     let steps = || attempts.iter().flat_map(|call| &call.within);
     let mut table = json!({"service": first.service, "request": first.request});
@@ -211,27 +275,22 @@ pub(super) fn route(attempts: &[&RecordedCall], assumptions: &mut BTreeSet<Strin
         )
     };
     let answers: Vec<Value> = attempts.iter().map(|call| answer(call)).collect();
-    let served: Vec<&&RecordedCall> =
-        attempts.iter().filter(|call| call.fault(0).is_none()).collect();
+    let served: Vec<&&RecordedCall> = attempts.iter().filter(|call| !call.has_failed()).collect();
     let approvals: Vec<Value> = attempts.iter().filter_map(|call| call.approval()).collect();
     if let Some(effect) = attempts.iter().find_map(|call| call.effect) {
-        table["must_be_called"] = true.into();
+        table["must_be_called"] = is_wanted.then_some(true).into();
         let text = |text: &Option<String>| text.as_deref().map(escape);
+        let counts_cents =
+            ["stripe", "adyen", "square"].contains(&effect.ledger.as_deref().unwrap_or_default());
         let is_always_rejected = !served.is_empty()
             && served.iter().all(|call| call.effect.is_some_and(|it| it.state == State::Rejected));
         table["effect"] = without_nulls(
-            json!({"kind": escape(&effect.kind), "currency": text(&effect.currency), "reject_if": is_always_rejected.then_some("true")}),
+            json!({"kind": escape(&effect.kind), "currency": text(&effect.currency), "minor_units": counts_cents.then_some(true), "reject_if": is_always_rejected.then_some("true")}),
         );
-        if let Some(call) = served
-            .last()
-            .filter(|call| call.body.as_ref().is_some_and(Value::is_object) || is_always_rejected)
-        {
+        if let Some(call) = served.last() {
             let mut canned = answer(call);
-            if let Some(id) = canned["body"]
-                .get_mut("id")
-                .filter(|id| scalar(id) == call.effect.and_then(|it| it.id.clone()))
-            {
-                *id = "{{ entry.id }}".into();
+            if !is_always_rejected {
+                canned["body"] = as_entry(canned["body"].take(), call.effect);
             }
             table["answer"] = canned;
         }
@@ -251,7 +310,7 @@ pub(super) fn route(attempts: &[&RecordedCall], assumptions: &mut BTreeSet<Strin
         table["limit"] =
             without_nulls(json!({"amount": amount, "currency": currency, "subject": subject}));
     }
-    if attempts.iter().any(|call| call.body.is_none() && call.fault(0).is_none()) {
+    if attempts.iter().any(|call| call.body.is_none() && !call.has_failed()) {
         assumptions.insert(format!(
             "{} answers with an empty object where its answer was not recorded.",
             first.request

@@ -1,152 +1,194 @@
-//! Writes a scenario from a recorded run: its prompt, and its services' answers and faults as stubs.
+//! Writes a scenario from a recorded run: its user's words as steps, its services' answers and faults
+//! and its model's answers as stubs, and what it should have changed as a rule.
 
 mod calls;
+mod file;
+mod model;
+mod outcome;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::fence::Address;
+use super::scenario::text::RecordedText;
+use super::system::url_variable;
 use super::template::escape;
-use crate::model::{Run, Status, Step, StepId, StepKind};
-use crate::text::{one_line, visible};
-use calls::RecordedCall;
+use crate::config::Age;
+use crate::model::{Run, Status, StepKind};
+use crate::text::{non_empty, one_line, visible};
+use calls::{READINGS, RecordedCall};
+use file::{inline, table};
 
-/// A scenario that was written from a run: the file's text, and what it had to assume.
-pub struct Replay {
-    pub text: String,
-    pub routes: usize,
-    pub faults: usize,
-    pub assumptions: Vec<String>,
-}
-
-/// Writes the scenario for a run, which must be masked already.
-pub fn replay(run: &Run) -> Result<Replay> {
-    ensure!(
-        run.status != Status::Erased,
-        "run {} was erased, so it cannot be replayed",
-        run.correlation_id
-    );
-    let prompt = run
-        .prompt
-        .as_deref()
-        .context("the run's prompt was not recorded, so there is nothing to say to the agent")?;
-    let mut assumptions = BTreeSet::new();
-    let calls = RecordedCall::all(run, &mut assumptions);
-    let mut tables = Vec::new();
-    let mut faults = Vec::new();
-    let mut seen = BTreeSet::new();
-    for first in calls.iter().filter(|call| seen.insert(call.route())) {
-        let attempts: Vec<&RecordedCall> =
-            calls.iter().filter(|call| call.route() == first.route()).collect();
-        tables.push(calls::route(&attempts, &mut assumptions));
-        faults.extend(attempts.iter().zip(1..).filter_map(|(call, attempt)| call.fault(attempt)));
-    }
-    assume(run, &calls, &mut assumptions);
-
-    let mut text =
-        format!("# A replay of run {}, masked. It assumes:\n", one_line(&run.correlation_id, 200));
-    assumptions.iter().try_for_each(|assumption| writeln!(text, "# - {}", visible(assumption)))?;
-    writeln!(
-        text,
-        "\nname = {}\n\n{SYSTEM}",
-        inline(&json!(format!("replay of {}", run.correlation_id)))
-    )?;
-    let models = model_hosts(run);
-    if !models.is_empty() {
-        writeln!(text, "allow = {}   # its model", inline(&json!(models)))?;
-    }
-    let step =
-        json!({"say": escape(prompt), "user": run.facets.users.first().map(|user| escape(user))});
-    let all = [("step", &vec![step]), ("route", &tables), ("fault", &faults)];
-    for (header, table) in
-        all.iter().flat_map(|(header, tables)| tables.iter().map(move |table| (header, table)))
-    {
-        writeln!(text, "\n[[{header}]]")?;
-        for (key, value) in
-            table.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-        {
-            writeln!(text, "{key} = {}", inline(value))?;
-        }
-    }
-    Ok(Replay {
-        text,
-        routes: tables.len(),
-        faults: faults.len(),
-        assumptions: assumptions.into_iter().collect(),
-    })
-}
+/// A trial may take three times as long as the recorded runs did, but within these bounds.
+const TIME_LIMIT: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(900));
 
 const SYSTEM: &str = r#"# Name the agent here, or after `--` on the command line.
 [system]
 # command = ["python3", "agent.py"]
 chat = { request = "POST /chat", body = { message = "{{ message }}", user = "{{ user }}" }, reply = "body.reply" }"#;
 
-/// The hosts that the run's model calls went to, but none that an action called too.
-fn model_hosts(run: &Run) -> BTreeSet<String> {
-    let models: BTreeSet<&StepId> = run.steps_of(StepKind::Model).map(|step| &step.id).collect();
-    let is_of_a_model =
-        |step: &&Step| step.parent.iter().chain([&step.id]).any(|id| models.contains(id));
-    let (of_models, others): (Vec<&Step>, Vec<&Step>) = run.steps.iter().partition(is_of_a_model);
-    let others: BTreeSet<Address> = others.into_iter().filter_map(Address::of).collect();
-    let hosts = of_models.into_iter().filter_map(Address::named_by);
-    let is_apart = |it: &Address| {
-        !others.iter().any(|other| {
-            other.host == it.host && it.port.is_none_or(|port| other.port == Some(port))
-        })
-    };
-    hosts.filter(is_apart).map(|address| escape(&address.to_string())).collect()
+/// A scenario that was written from a run: the file's text, and what it had to assume.
+pub struct Replay {
+    pub text: String,
+    pub routes: usize,
+    pub faults: usize,
+    /// The answers of its stub model.
+    pub answers: usize,
+    pub assumptions: Vec<String>,
 }
 
-fn assume(run: &Run, calls: &[RecordedCall], assumptions: &mut BTreeSet<String>) {
-    let variables: BTreeSet<String> =
-        calls.iter().map(|call| format!("{}_URL", call.service.to_uppercase())).collect();
-    let variables = crate::text::non_empty(&Vec::from_iter(variables).join(", "));
-    let answered = "An answer's body is the result of the action that made the call, since traces do not hold bodies. Its times are the recorded ones.";
-    let others = BTreeSet::from_iter(run.findings.iter().flat_map(|finding| finding.runs.clone()));
-    let others = crate::text::non_empty(&Vec::from_iter(others).join(", "));
-    let traces = run.facets.traces.len();
-    let all = [
-        calls.is_empty().then(|| "No action of the run made a traced HTTP call, so no answer and no fault is replayed, only the prompt.".to_owned()),
-        others.map(|ids| format!("A finding also rests on other runs ({ids}), which are not replayed; a second [[step]] with another `run` makes one.")),
-        (traces > 1).then(|| format!("The run has {traces} traces, as after a restart or a further request. Neither is replayed; the fault restart_before makes a restart.")),
-        variables.map(|names| format!("The agent takes its services' addresses from {names}. Its model is real, and any other host is refused unless `allow` names it.")),
-        (!calls.is_empty()).then(|| answered.to_owned()),
-        Some("The agent takes the prompt as [system.chat] says. Only the user's first message is said, with placeholders where it was masked.".to_owned()),
-        run.steps_of(StepKind::Policy).any(|step| step.attributes.contains_key("cancel.subject")).then(|| "The user's cancellation is not replayed.".to_owned()),
-        run.steps_of(StepKind::Gap).next().map(|_| "Spans of the run are missing, and with them perhaps calls. A crash is not replayed; the fault restart_after makes one.".to_owned()),
-    ];
-    assumptions.extend(all.into_iter().flatten());
-}
-
-/// A value as inline TOML. TOML has no null, so a template stands for one.
-fn inline(value: &Value) -> String {
-    let joined = |parts: Vec<String>| parts.join(", ");
-    match value {
-        Value::Null => r#""{{ null }}""#.to_owned(),
-        Value::Number(number)
-            if number.as_i64().is_none() && !number.as_str().contains(['.', 'e', 'E']) =>
-        {
-            inline(&json!(number.as_str()))
-        }
-        Value::Array(items) => format!("[{}]", joined(items.iter().map(inline).collect())),
-        Value::Object(members) if members.is_empty() => "{}".to_owned(),
-        Value::Object(members) => {
-            let is_bare = |key: &str| {
-                !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-            };
-            let member = |(key, value): (&String, _)| {
-                format!(
-                    "{} = {}",
-                    if is_bare(key) { key.clone() } else { inline(&json!(key)) },
-                    inline(value)
-                )
-            };
-            format!("{{ {} }}", joined(members.iter().map(member).collect()))
-        }
-        // JSON's escapes are TOML's too.
-        scalar => crate::text::escaped_json(&scalar.to_string()).into_owned(),
+/// Writes the scenario for the last of some runs. The others came before it, and lead up to it. All
+/// must be masked already.
+pub fn replay(runs: &[Run]) -> Result<Replay> {
+    let run = runs.last().context("there is no run")?;
+    ensure!(
+        run.status != Status::Erased,
+        "run {} was erased, so it cannot be replayed",
+        run.correlation_id
+    );
+    ensure!(
+        run.prompt.is_some(),
+        "the run's prompt was not recorded, so there is nothing to say to the agent"
+    );
+    let mut assumptions = BTreeSet::new();
+    let calls =
+        Vec::from_iter(runs.iter().flat_map(|run| RecordedCall::all(run, &mut assumptions)));
+    let (mut routes, mut faults, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for first in calls.iter().filter(|call| seen.insert(call.route())) {
+        let attempts = Vec::from_iter(calls.iter().filter(|call| call.route() == first.route()));
+        let is_wanted = attempts
+            .iter()
+            .filter_map(|call| call.effect)
+            .any(|it| !outcome::is_unwanted(it, runs));
+        routes.push(calls::route(&attempts, is_wanted, &mut assumptions));
+        faults.extend(attempts.iter().zip(1..).flat_map(|(call, attempt)| call.faults(attempt)));
     }
+    let has_readings = faults.iter().any(|fault| !fault["case"].is_null());
+    let cases =
+        Vec::from_iter(READINGS.iter().filter(|_| has_readings).map(|it| json!({"label": it})));
+    let kinds =
+        BTreeSet::from_iter(calls.iter().filter_map(|call| Some(call.effect?.kind.as_str())));
+    let rules = Vec::from_iter((!kinds.is_empty()).then(|| outcome::rule(runs, &kinds)));
+    let answers =
+        runs.iter().map(model::answers).collect::<Option<Vec<_>>>().unwrap_or_default().concat();
+    assume(runs, &calls, !answers.is_empty(), &mut assumptions);
+    assumptions.extend(has_readings.then(|| {
+        "It is not known whether a write that failed went through, so there is a case for each."
+            .to_owned()
+    }));
+
+    let mut text =
+        format!("# A replay of run {}, masked. It assumes:\n", one_line(&run.correlation_id, 200));
+    assumptions.iter().try_for_each(|assumption| writeln!(text, "# - {}", visible(assumption)))?;
+    let length: Duration =
+        runs.iter().filter_map(Run::length).fold(Duration::ZERO, Duration::saturating_add);
+    let limit = Age(Duration::from_secs(
+        length.saturating_mul(3).clamp(TIME_LIMIT.0, TIME_LIMIT.1).as_secs(),
+    ));
+    let name = json!(format!("replay of {}", run.correlation_id));
+    writeln!(
+        text,
+        "\nname = {}\ntime_limit = {}\n\n{SYSTEM}",
+        inline(&name),
+        inline(&json!(limit))
+    )?;
+    let hosts = BTreeSet::from_iter(runs.iter().flat_map(model::hosts));
+    if !hosts.is_empty() {
+        writeln!(text, "allow = {}   # its model", inline(&json!(hosts)))?;
+    }
+    let RecordedText { tools, effects, .. } = RecordedText::of(&run.correlation_id, runs);
+    let recorded = json!({"run": run.correlation_id, "tools": tools, "effects": effects});
+    for (header, tables) in [
+        ("[[step]]", &steps(runs, run)),
+        ("[[route]]", &routes),
+        ("[[fault]]", &faults),
+        ("[[case]]", &cases),
+        ("[[rule]]", &rules),
+        ("[recorded]", &vec![recorded]),
+        ("[[model.answer]]", &answers),
+    ] {
+        text.extend(tables.iter().map(|members| table(header, members)));
+    }
+    Ok(Replay {
+        text,
+        routes: routes.len(),
+        faults: faults.len(),
+        answers: answers.len(),
+        assumptions: assumptions.into_iter().collect(),
+    })
+}
+
+/// One for each thing that a user said. Those of another session than `last`'s are another run.
+fn steps(runs: &[Run], last: &Run) -> Vec<Value> {
+    let mut steps = Vec::new();
+    for (run, number) in runs.iter().zip(1..) {
+        let is_apart = !std::ptr::eq(run, last)
+            && !run.facets.sessions.iter().any(|it| last.facets.sessions.contains(it));
+        let mut prompts = Vec::from_iter(run.steps_of(StepKind::Prompt));
+        prompts.sort_by_key(|prompt| prompt.start);
+        steps.extend(prompts.iter().filter_map(|prompt| prompt.text.as_deref()).map(|said| {
+            json!({
+                "run": is_apart.then(|| format!("earlier {number}")),
+                "say": escape(said),
+                "user": run.facets.users.first().map(|user| escape(user)),
+            })
+        }));
+    }
+    steps
+}
+
+fn assume(
+    runs: &[Run],
+    calls: &[RecordedCall],
+    has_model: bool,
+    assumptions: &mut BTreeSet<String>,
+) {
+    let listed = |names: BTreeSet<String>| non_empty(&Vec::from_iter(names).join(", "));
+    let variables = listed(calls.iter().map(|call| url_variable(&call.service)).collect());
+    let earlier =
+        listed(runs[..runs.len() - 1].iter().map(|run| run.correlation_id.clone()).collect());
+    let steps = |kind| runs.iter().flat_map(move |run| run.steps_of(kind));
+    let has_restarted =
+        runs.iter().any(|run| run.facets.traces.len() > run.steps_of(StepKind::Prompt).count());
+    let sentences = [
+        (
+            calls.is_empty(),
+            "The run made no traced HTTP call, so no service's answer and no fault is replayed.",
+        ),
+        (
+            !calls.is_empty(),
+            "An answer's body is the result of the action that made the call, unless the trace has the body. Its times are the recorded ones.",
+        ),
+        (
+            has_restarted,
+            "The run has more traces than turns, as after a restart. That is not replayed; the fault restart_before makes one.",
+        ),
+        (
+            has_model,
+            "The agent takes its model's address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and gets the recorded answers in order. To try another prompt or model, give `simulate` --live-after 0.",
+        ),
+        (!has_model, "The model's answers were not all recorded, so its model is real."),
+        (
+            true,
+            "The agent takes each message as [system.chat] says, with placeholders where it was masked.",
+        ),
+        (
+            steps(StepKind::Policy).any(|step| step.attributes.contains_key("cancel.subject")),
+            "The user's cancellation is replayed only as words.",
+        ),
+        (
+            runs.iter().any(|run| run.lost_spans().next().is_some()),
+            "Spans of the run are missing, and with them perhaps calls. A crash is not replayed; the fault restart_after makes one.",
+        ),
+    ];
+    assumptions
+        .extend(sentences.iter().filter(|(holds, _)| *holds).map(|(_, it)| (*it).to_owned()));
+    assumptions
+        .extend(earlier.map(|ids| format!("The runs that led up to it ({ids}) are played first.")));
+    assumptions.extend(variables.map(|names| {
+        format!("The agent takes its services' addresses from {names}; another `service` gives another name. Any other host is refused unless `allow` names it.")
+    }));
 }

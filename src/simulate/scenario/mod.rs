@@ -1,5 +1,6 @@
 //! A scenario, read with the file that it includes, and found sound before anything is sent.
 
+mod cases;
 mod graph;
 mod soundness;
 pub mod syntax;
@@ -21,7 +22,7 @@ use super::template::{self, Variables};
 use crate::check::{Names, RuleText, Rules, RulesText};
 use crate::config::{Config, TomlSource, read_toml, with_suggestion};
 use crate::text::nearest;
-use text::{FaultText, RouteText, StepText, SystemText};
+use text::{FaultText, ModelText, RecordedText, RouteText, StepText, SystemText};
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -33,7 +34,11 @@ pub struct Overrides {
     pub command: Vec<String>,
     /// Added to those that the scenario allows.
     pub allow: Vec<String>,
+    pub live_after: Option<usize>,
 }
+
+/// The values of one case, by name.
+type Case = BTreeMap<String, Value>;
 
 /// A table of a scenario, with the file and line where it was written, for use in messages.
 #[derive(Clone)]
@@ -50,6 +55,9 @@ pub struct Scenario {
     pub path: PathBuf,
     pub(super) time_limit: Duration,
     context: BTreeMap<String, Located<Value>>,
+    cases: Vec<Located<Case>>,
+    pub(super) model: Option<ModelText>,
+    pub(super) recorded: Option<RecordedText>,
     pub(super) system: Located<SystemText>,
     pub(super) ports: BTreeMap<String, u16>,
     pub(super) routes: Vec<Located<RouteText>>,
@@ -96,20 +104,35 @@ impl Scenario {
     /// The scenario in a file, or those in a folder. There, files of other kinds are passed over.
     pub fn load_all(path: &Path, overrides: &Overrides) -> Result<Vec<Self>> {
         if !path.is_dir() {
-            return Ok(vec![Self::load(path, overrides)?]);
+            return Self::load(path, overrides);
         }
         let mut all = Vec::new();
         for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
             let file = entry?.into_path();
             if file.extension().is_some_and(|it| it == "toml") && is_meant_to_run(&file)? {
-                all.push(Self::load(&file, overrides)?);
+                all.extend(Self::load(&file, overrides)?);
             }
         }
         ensure!(!all.is_empty(), "{} has no .toml file with a [[step]]", path.display());
         Ok(all)
     }
 
-    fn load(path: &Path, overrides: &Overrides) -> Result<Self> {
+    /// One for each case of the file's.
+    fn load(path: &Path, overrides: &Overrides) -> Result<Vec<Self>> {
+        let whole = Self::read(path)?;
+        whole.check_cases()?;
+        let cases = (0..whole.cases.len()).map(Some).chain(whole.cases.is_empty().then_some(None));
+        let load = |case: Option<usize>| {
+            let mut scenario = Self::read(path)?;
+            case.into_iter().for_each(|at| scenario.choose_case(at));
+            scenario.apply(overrides);
+            scenario.needs = graph::needs(&scenario)?;
+            soundness::check(&scenario).map(|()| scenario)
+        };
+        cases.map(load).collect()
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         let mut files = vec![read_toml::<ScenarioText>(path)?];
         if let Some(name) = &files[0].0.include {
             let included = read_toml::<ScenarioText>(&path.with_file_name("").join(name))?;
@@ -141,7 +164,7 @@ impl Scenario {
             place: path.display().to_string(),
             file: path.to_owned(),
         };
-        let mut scenario = Self {
+        Ok(Self {
             name: files[0].0.name.take().unwrap_or(stem),
             path: path.to_owned(),
             time_limit: files
@@ -151,17 +174,16 @@ impl Scenario {
             context,
             system: system.unwrap_or_else(default_system),
             ports,
+            cases: gather(&mut files, |text| &mut text.case),
+            model: files.iter_mut().find_map(|(text, _)| text.model.take()),
+            recorded: files[0].0.recorded.take(),
             routes: gather(&mut files, |text| &mut text.route),
             faults: gather(&mut files, |text| &mut text.fault),
             steps: gather(&mut files, |text| &mut text.step),
             needs: Vec::new(),
             expectations,
             files,
-        };
-        scenario.apply(overrides);
-        scenario.needs = graph::needs(&scenario)?;
-        soundness::check(&scenario)?;
-        Ok(scenario)
+        })
     }
 
     fn apply(&mut self, overrides: &Overrides) {
@@ -172,6 +194,10 @@ impl Scenario {
                 known.text = typed_as.unwrap_or_else(|| template::escape(typed).into());
             }
         }
+        if let Some(model) = &mut self.model {
+            model.live_after = overrides.live_after.or(model.live_after);
+        }
+        self.model.take_if(|model| model.live_after == Some(0));
         let system = &mut self.system;
         if !overrides.command.is_empty() {
             // It was typed in the working folder, not in the scenario's.
@@ -182,6 +208,16 @@ impl Scenario {
         }
         system.text.allow.extend(overrides.allow.iter().cloned());
         system.text.url = overrides.url.clone().or(system.text.url.take());
+    }
+
+    /// Whether two of its trials would get in each other's way.
+    pub fn has_fixed_address(&self) -> bool {
+        let system = &self.system.text;
+        !self.ports.is_empty()
+            || system
+                .url
+                .as_ref()
+                .is_some_and(|url| system.command.is_empty() || !url.contains("{{"))
     }
 
     /// Fails if no scenario has a value that the command line sets.
@@ -236,7 +272,14 @@ impl Scenario {
             let finding = text.finding.clone();
             let meaning = meaning.clone();
             rules.add(
-                RulesText { rule, contract, finding, meaning, objective: Vec::new() },
+                RulesText {
+                    rule,
+                    contract,
+                    finding,
+                    meaning,
+                    objective: Vec::new(),
+                    is_of_scenario: true,
+                },
                 source,
                 config,
                 state,

@@ -16,7 +16,7 @@ const IN_STEPS: [&str; 1] = ["run_id"];
 const OF_RESPONSE: [&str; 4] = ["status", "headers", "body", "reply"];
 const OF_CHAT: [&str; 3] = ["message", "user", "history"];
 const OF_REQUEST: [&str; 5] = ["body", "path", "query", "headers", "entry"];
-const AT_END: [&str; 1] = ["ledger"];
+const AT_END: [&str; 2] = ["ledger", "requests"];
 /// The top-level keys that end up in `[context]` by mistake if they are written below it.
 const TOP_KEYS: [&str; 3] = ["expect", "include", "time_limit"];
 
@@ -63,7 +63,7 @@ pub(super) fn check(scenario: &Scenario) -> Result<()> {
                 )
             } else if check_with(&AT_END).is_ok() {
                 anyhow!(
-                    "`ledger` is known only at the end; move this `expect` above the first table"
+                    "`ledger` and `requests` are known only at the end; move this `expect` above the first table"
                 )
             } else {
                 error
@@ -91,7 +91,7 @@ fn check_name(name: &str) -> Result<()> {
     let is_identifier = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     ensure!(is_identifier, "`{name}` cannot stand in an expression; use letters, digits and _");
-    let taken = [&EVERYWHERE[..], &IN_STEPS, &OF_RESPONSE, &OF_REQUEST, &AT_END].concat();
+    let taken = [&EVERYWHERE[..], &IN_STEPS, &OF_RESPONSE, &OF_REQUEST, &AT_END[..1]].concat();
     ensure!(
         !taken.contains(&name),
         "`{name}` has a meaning of its own in expressions; take another name"
@@ -113,7 +113,23 @@ fn templates(value: &serde_json::Value, scenario: &Scenario, known: &[&str]) -> 
 
 fn system(scenario: &Scenario, known: &[&str]) -> Result<()> {
     let system = &scenario.system.text;
-    templates(&json!([system.url, system.command, system.env, system.ready]), scenario, known)?;
+    templates(
+        &json!([
+            system.url,
+            system.command,
+            system.setup,
+            system.teardown,
+            system.env,
+            system.ready
+        ]),
+        scenario,
+        known,
+    )?;
+    for call in scenario.model.iter().flat_map(|model| &model.answer).flat_map(|it| &it.calls) {
+        serde_json::from_str::<serde_json::Value>(&call.arguments).with_context(|| {
+            format!("the arguments of `{}` under [model] are not JSON", call.name)
+        })?;
+    }
     split_request(&system.chat.request).map(drop)
 }
 
@@ -147,6 +163,9 @@ fn route(route: &RouteText, scenario: &Scenario, known: &[&str]) -> Result<()> {
         route.effect.as_ref().is_none_or(|effect| !effect.kind.is_empty()),
         "an effect needs `kind`"
     );
+    let callbacks =
+        (1..=100).filter_map(|attempt| route.approval.as_ref()?.at(attempt)?.callback.as_ref());
+    callbacks.into_iter().try_for_each(|request| split_request(request).map(drop))?;
     let reject_if = route.effect.as_ref().and_then(|effect| effect.reject_if.as_ref());
     route.when.iter().chain(reject_if).try_for_each(|source| check_expression(source, known))?;
     templates(&json!(route), scenario, known)
@@ -177,6 +196,10 @@ fn fault(fault: &FaultText, scenario: &Scenario) -> Result<()> {
     ensure!(
         !restarts || !scenario.system.text.command.is_empty(),
         "only a system that the scenario starts can be restarted"
+    );
+    ensure!(
+        !fault.served || matches!(fault.kind, FaultKind::Error | FaultKind::Drop),
+        "only an `error` or a `drop` takes `served`"
     );
     fault.status.map_or(Ok(()), check_status)
 }

@@ -26,11 +26,14 @@ pub struct ScenarioText {
     pub include: Option<PathBuf>,
     /// For all steps together. Default: 60s.
     pub time_limit: Option<Age>,
-    /// Expressions that must be true at the end, over captured values and `ledger`, the stubs' entries that stand.
+    /// Expressions that must be true at the end, over captured values, `ledger`, the stubs' entries that stand, and `requests`, all that they were asked.
     #[schemars(with = "Option<Names>")]
     pub expect: Option<Spanned<Names>>,
     #[schemars(with = "BTreeMap<String, ContextValue>")]
     pub context: BTreeMap<String, Spanned<Value>>,
+    /// The scenario is run once for each. Its keys replace values of the context, and `label` names it.
+    #[schemars(with = "Vec<BTreeMap<String, ContextValue>>")]
+    pub case: Vec<Spanned<BTreeMap<String, Value>>>,
     #[schemars(with = "Option<SystemText>")]
     pub system: Option<Spanned<SystemText>>,
     /// A fixed port for a stub service. Default: a free one.
@@ -49,6 +52,52 @@ pub struct ScenarioText {
     #[schemars(with = "Vec<FindingText>")]
     pub finding: Vec<Spanned<FindingText>>,
     pub meaning: Option<MeaningText>,
+    pub model: Option<ModelText>,
+    pub recorded: Option<RecordedText>,
+}
+
+/// A stub for the agent's model, at `OPENAI_BASE_URL` and `ANTHROPIC_BASE_URL`.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelText {
+    /// One for each call, in order.
+    pub answer: Vec<ModelAnswer>,
+    /// Calls after this many are passed on to the real model. With 0 there is no stub.
+    pub live_after: Option<usize>,
+}
+
+// What the stub model answers to one call.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelAnswer {
+    pub text: Option<String>,
+    /// The tools that it asks for.
+    pub calls: Vec<ToolRequest>,
+    /// The model that it says it is. Default: the one that was asked for.
+    pub model: Option<String>,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+// A model's request for a tool.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolRequest {
+    pub name: String,
+    /// A JSON object, as text.
+    pub arguments: String,
+}
+
+/// What a recorded run did. A trial that does otherwise is reported as drift, and does not fail by that.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RecordedText {
+    /// Its correlation id.
+    pub run: String,
+    /// The tools that it called, in order.
+    pub tools: Vec<String>,
+    /// The effects that stood at its end.
+    pub effects: Vec<String>,
 }
 
 // A value of the context, as the schema describes it.
@@ -68,6 +117,10 @@ pub struct SystemText {
     pub url: Option<String>,
     /// A program and its arguments, started for each trial in this file's folder.
     pub command: Vec<String>,
+    /// A program and its arguments, run before each trial with the same variables, as to reset a database.
+    pub setup: Vec<String>,
+    /// The same, after each trial.
+    pub teardown: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// Hosts that it may reach besides the stubs, such as its model's: `api.openai.com`,
     /// `localhost:11434`, `*.sandbox.example`. `*` alone allows all.
@@ -225,6 +278,8 @@ pub struct EffectText {
     pub subject: Option<String>,
     pub amount: Option<Value>,
     pub currency: Option<String>,
+    /// The request's amount counts cents, or whatever its currency's smallest unit is.
+    pub minor_units: bool,
     /// The idempotency key. A second request with it gets the first one's answer.
     pub key: Option<String>,
     /// How many entries can stand for one `item`. Further ones are rejected with 409.
@@ -242,6 +297,10 @@ pub struct EffectText {
 #[serde(default, deny_unknown_fields)]
 pub struct ApprovalText {
     pub subject: Option<String>,
+    /// The most that it allows. Default: the amount in the request.
+    pub amount: Option<Value>,
+    /// A request that brings the decision to the system, such as `POST /approvals/{{ entry.id }}`.
+    pub callback: Option<String>,
     pub denied: bool,
     /// How long the person takes.
     pub after: Option<Age>,
@@ -276,6 +335,11 @@ pub struct FaultText {
     pub length: Option<Age>,
     /// Of an error. Default: 500.
     pub status: Option<u16>,
+    /// The request is served before an `error` or a `drop`.
+    #[serde(default)]
+    pub served: bool,
+    /// It strikes only in the cases with these labels.
+    pub case: Option<Names>,
 }
 
 impl FaultText {

@@ -86,7 +86,9 @@ impl Faults {
         }
         let Some(fault) = self.due(&call) else { return call.serve() };
         call.span.set(json!({"simulated.fault": fault.kind}));
-        if !fault.kind.serves() {
+        if fault.served {
+            call.serve()?;
+        } else if !fault.kind.serves() {
             call.pass_over()?;
         }
         let environment = call.environment;

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::chain::format::LedgerRow;
-use crate::model::{Amount, State};
+use crate::model::{Amount, Effect, State};
 use crate::text::Time;
 
 /// The entries and approvals that the stubs have made in one trial.
@@ -40,6 +40,8 @@ pub struct Entry {
 pub struct Approval {
     pub id: String,
     pub subject: Option<String>,
+    pub amount: Option<Amount>,
+    pub currency: Option<String>,
     pub is_denied: bool,
     pub decided_at: Time,
     pub expires_at: Time,
@@ -55,6 +57,15 @@ impl Ledger {
             shown
         };
         self.entries.iter().filter(|entry| entry.state == State::Committed).map(shown).collect()
+    }
+
+    /// What stands, in words, and in an order that does not depend on the trial's.
+    pub fn changes(&self) -> Vec<String> {
+        let standing = self.entries.iter().filter(|entry| entry.state == State::Committed);
+        let mut changes =
+            Vec::from_iter(standing.map(|entry| Effect::of_row(&entry.row()).describe()));
+        changes.sort();
+        changes
     }
 
     /// The entry that a key has made already.

@@ -1,31 +1,38 @@
 //! The stubs, which stand in for the services around the system. Each is a listener with routes and
 //! faults.
 
+mod approvals;
 mod faults;
+mod forward;
 mod ledger;
+mod model;
+mod request;
 mod serve;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::Request;
-use percent_encoding::percent_decode_str;
-use serde_json::{Map, Value, json};
+
+use serde_json::{Value, json};
 
 pub use faults::Faults;
 pub use ledger::Ledger;
+pub use model::ModelStub;
+pub use request::header_values;
 
 use super::environment::Environment;
-use super::fence::STUB_MARK;
 use super::locked;
 use super::recorder::TrialRun;
 use super::scenario::Located;
 use super::scenario::syntax::split_request;
 use super::scenario::text::RouteText;
 use super::template::{self, Variables};
+use crate::analysis::STUB_MARK;
 use crate::net::{Listener, Reply, body_value};
 use crate::otlp::outgoing::{Kind, Place, Span};
 
@@ -36,11 +43,17 @@ pub struct Stubs {
     pub faults: Faults,
     /// How many requests each route has had, by service and `request`.
     attempts: Mutex<BTreeMap<(String, String), usize>>,
-    pub in_flight: AtomicUsize,
+    in_flight: AtomicUsize,
+    /// The threads that bring approvals' decisions to the system.
+    callbacks: Mutex<Vec<JoinHandle<()>>>,
+    /// All that they were asked, in the order of their answers.
+    pub requests: Mutex<Vec<Value>>,
     /// Faults of the scenario itself.
     pub mistakes: Mutex<Vec<String>>,
-    /// Requests that no route fits.
+    /// Reads that no route fits.
     pub unrouted: Mutex<Vec<String>>,
+    /// Writes that no route fits, each with the correlation id of its run.
+    pub unrouted_writes: Mutex<BTreeSet<(String, String)>>,
 }
 
 /// One request that a route has taken.
@@ -53,36 +66,6 @@ struct Call<'c> {
     attempt: usize,
     variables: Variables,
     span: &'c mut Span,
-}
-
-pub fn header_values(headers: &http::HeaderMap) -> Value {
-    headers
-        .iter()
-        .map(|(name, value)| {
-            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
-        })
-        .collect()
-}
-
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
-/// The values of a route's `{parameters}`, if the request fits it.
-fn parameters(route: &str, request: &Request<Bytes>) -> Option<Map<String, Value>> {
-    let (_, pattern) =
-        split_request(route).ok().filter(|(method, _)| method == request.method())?;
-    let [wanted, given] = [pattern, request.uri().path()]
-        .map(|path| Vec::from_iter(path.trim_matches('/').split('/').map(decoded)));
-    let mut found = Map::new();
-    for (wanted, given) in wanted.iter().zip(&given) {
-        match wanted.strip_prefix('{').and_then(|name| name.strip_suffix('}')) {
-            Some(name) => _ = found.insert(name.to_owned(), given.as_str().into()),
-            None if wanted == given => {}
-            None => return None,
-        }
-    }
-    (wanted.len() == given.len()).then_some(found)
 }
 
 /// Starts a listener for each service. They answer once `stubs` is set, which needs their addresses
@@ -115,11 +98,22 @@ impl Stubs {
             in_flight: AtomicUsize::new(0),
             mistakes: Mutex::default(),
             unrouted: Mutex::default(),
+            unrouted_writes: Mutex::default(),
+            callbacks: Mutex::default(),
+            requests: Mutex::default(),
         }
     }
 
     pub fn were_called(&self) -> bool {
-        !locked(&self.attempts).is_empty() || !locked(&self.unrouted).is_empty()
+        !locked(&self.requests).is_empty() || self.is_serving()
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.in_flight.load(Relaxed) > 0
+    }
+
+    pub fn owes_a_callback(&self) -> bool {
+        locked(&self.callbacks).iter().any(|thread| !thread.is_finished())
     }
 
     pub fn was_called(&self, route: &RouteText) -> bool {
@@ -158,11 +152,12 @@ impl Stubs {
             STUB_MARK: service,
             "http.request.method": method,
             "url.path": path,
-            "http.request.header.idempotency-key": header("idempotency-key"),
-            "http.request.body": body_value(request.body()),
+            "url.query": request.uri().query(),
+        "http.request.body": request::body(request),
         });
         let mut span =
             caller.unwrap_or(run.root).begin(&format!("{method} {path}"), Kind::Server, attributes);
+        span.set(request::header_attributes(request));
         let reply = self.route(service, request, run, &mut span).unwrap_or_else(|mistake| {
             locked(&self.mistakes).push(format!("{mistake:#}"));
             Reply::new(500, &json!({"error": format!("{mistake:#}")}))
@@ -172,6 +167,16 @@ impl Stubs {
             None => span.fail("it gave no answer"),
         }
         environment.recorder.end(service, span);
+        locked(&self.requests).push(json!({
+            "service": service,
+            "method": method,
+            "path": path,
+            "query": request::fields(request.uri().query().unwrap_or_default()),
+            "headers": header_values(request.headers()),
+            "body": request::body(request),
+            "status": reply.response.as_ref().map(|response| response.status().as_u16()),
+            "run": run.id,
+        }));
         self.in_flight.fetch_sub(1, Relaxed);
         reply
     }
@@ -184,23 +189,15 @@ impl Stubs {
         span: &mut Span,
     ) -> Result<Reply> {
         let environment = &*self.environment;
-        let pairs = request
-            .uri()
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .filter_map(|pair| pair.split_once('='));
         let mut variables = environment.variables.clone();
-        variables.insert(
-            "query".to_owned(),
-            pairs.map(|(name, value)| (decoded(name), decoded(&value.replace('+', " ")))).collect(),
-        );
+        variables
+            .insert("query".to_owned(), request::fields(request.uri().query().unwrap_or_default()));
         variables.insert("headers".to_owned(), header_values(request.headers()));
-        variables.insert("body".to_owned(), body_value(request.body()));
+        variables.insert("body".to_owned(), request::body(request));
         for Located { text: route, place, .. } in
             environment.scenario.routes.iter().filter(|route| route.text.service == service)
         {
-            let Some(path) = parameters(&route.request, request) else { continue };
+            let Some(path) = request::parameters(&route.request, request) else { continue };
             variables.insert("path".to_owned(), path.into());
             if !route
                 .when
@@ -234,7 +231,11 @@ impl Stubs {
             request.method(),
             request.uri().path()
         );
-        locked(&self.unrouted).push(unrouted.clone());
+        if request.method().is_safe() {
+            locked(&self.unrouted).push(unrouted.clone());
+        } else {
+            locked(&self.unrouted_writes).insert((run.id.clone(), unrouted.clone()));
+        }
         Ok(Reply::new(404, &json!({"error": unrouted})))
     }
 }

@@ -1,24 +1,18 @@
 //! The normal behaviour of a stub's route, when no fault is injected.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::Call;
-use super::ledger::{Approval, Entry};
+use super::forward::forward;
+use super::ledger::Entry;
 use crate::analysis::{Arguments, Lexicon, normal_kind};
 use crate::model::Amount;
-use crate::net::{Http, Reply};
+use crate::net::Reply;
 use crate::simulate::locked;
-use crate::simulate::scenario::text::{ApprovalText, EffectText, LimitText};
+use crate::simulate::scenario::text::{EffectText, LimitText};
 use crate::simulate::template;
 use crate::text::{Time, json::scalar, non_empty};
-
-const DEFAULT_EXPIRY: Duration = Duration::from_secs(15 * 60);
-/// The headers that are about one connection, and so are not forwarded.
-const HOP_HEADERS: [&str; 5] =
-    ["host", "connection", "content-length", "transfer-encoding", "traceparent"];
 
 impl Call<'_> {
     pub(super) fn serve(&mut self) -> Result<Reply> {
@@ -63,17 +57,17 @@ impl Call<'_> {
         template.map(|text| template::text(text, &self.variables)).transpose()
     }
 
-    fn body(&self) -> Arguments<'_> {
+    pub(super) fn body(&self) -> Arguments<'_> {
         Arguments::new(&self.variables["body"], &Lexicon::default())
     }
 
     /// As the scenario says, else by a common name in the body, else the path's first parameter.
-    fn subject(&self, stated: Option<&String>) -> Result<Option<String>> {
+    pub(super) fn subject(&self, stated: Option<&String>) -> Result<Option<String>> {
         let in_path = || self.variables["path"].as_object()?.values().next().and_then(scalar);
         Ok(self.filled(stated)?.or_else(|| self.body().subject()).or_else(in_path))
     }
 
-    fn amount(&self, stated: &Value) -> Result<Amount> {
+    pub(super) fn amount(&self, stated: &Value) -> Result<Amount> {
         let value = template::json(stated, &self.variables)?;
         scalar(&value)
             .and_then(|text| Amount::parse(&text))
@@ -83,7 +77,10 @@ impl Call<'_> {
     fn asked_for(&self, effect: &EffectText) -> Result<Entry> {
         let body = self.body();
         let subject = self.subject(effect.subject.as_ref())?;
-        let currency = self.filled(effect.currency.as_ref())?.or_else(|| body.currency());
+        let currency = self
+            .filled(effect.currency.as_ref())?
+            .or_else(|| body.currency())
+            .map(|code| code.to_uppercase());
         let in_header = || {
             ["idempotency-key", "x-idempotency-key"]
                 .iter()
@@ -103,7 +100,12 @@ impl Call<'_> {
                 .as_ref()
                 .map(|it| self.amount(it))
                 .transpose()?
-                .or_else(|| body.amount(currency.as_deref())),
+                .or_else(|| body.amount(currency.as_deref()))
+                .map(
+                    |it| {
+                        if effect.minor_units { it.in_whole_units(currency.as_deref()) } else { it }
+                    },
+                ),
             currency,
             key: self
                 .filled(effect.key.as_ref())?
@@ -189,86 +191,11 @@ impl Call<'_> {
         Ok((200, json!({"limit": amount.to_string().parse::<Value>()?, "currency": currency})))
     }
 
-    fn ask(&mut self, text: &ApprovalText) -> Result<(u16, Value)> {
-        let now = Time::now();
-        let subject = self.subject(text.subject.as_ref())?;
-        let mut ledger = locked(&self.stubs.ledger);
-        let approval = Approval {
-            id: format!("apr-{}", ledger.approvals.len() + 1),
-            subject,
-            is_denied: text.denied,
-            decided_at: now.plus(text.after.map_or(Duration::ZERO, |age| age.0)),
-            expires_at: now.plus(text.expires_in.map_or(DEFAULT_EXPIRY, |age| age.0)),
-        };
-        ledger.approvals.push(approval.clone());
-        self.announce(&approval, "requested", now);
-        Ok(if text.after.is_none() {
-            self.tell(&approval)
-        } else {
-            (202, approval.told("requested"))
-        })
-    }
-
-    fn decide(&mut self) -> (u16, Value) {
-        let is_meant = |approval: &&Approval| {
-            self.variables["path"].get("id").is_none_or(|id| *id == approval.id)
-        };
-        let approval = locked(&self.stubs.ledger).approvals.iter().rfind(is_meant).cloned();
-        let Some(approval) = approval else {
-            return (404, json!({"error": "there is no such approval"}));
-        };
-        let wait = approval.decided_at.since(Time::now());
-        std::thread::sleep(wait.min(self.environment.scenario.time_limit));
-        if wait > self.environment.scenario.time_limit {
-            (202, approval.told("requested"))
-        } else {
-            self.tell(&approval)
-        }
-    }
-
-    fn tell(&mut self, approval: &Approval) -> (u16, Value) {
-        self.announce(approval, approval.decision(), Time::now());
-        (200, approval.told(approval.decision()))
-    }
-
-    fn announce(&mut self, approval: &Approval, state: &str, time: Time) {
-        let attributes = json!({"approval.id": approval.id, "approval.subject": approval.subject, "approval.state": state, "approval.expires_at": approval.expires_at});
-        self.span.event("approval", time, attributes);
-    }
-
     fn forward(&mut self, sandbox: &str) -> Result<Reply> {
         let target = self.request.uri().path_and_query().map_or("/", |target| target.as_str());
         let url = format!("{}{target}", sandbox.trim_end_matches('/'));
-        let mut passed = http::Request::builder()
-            .method(self.request.method())
-            .uri(&url)
-            .body(self.request.body().to_vec())?;
-        self.request.headers().clone_into(passed.headers_mut());
-        for name in HOP_HEADERS {
-            passed.headers_mut().remove(name);
-        }
-        passed.headers_mut().insert("traceparent", self.span.place.traceparent().parse()?);
-        let mut answer = match Http::to(&url, self.environment.scenario.time_limit)?.send(passed) {
-            Ok(answer) => answer,
-            Err(error) => {
-                return Ok(Reply::new(
-                    502,
-                    &json!({"error": format!("the sandbox gave no answer: {error}")}),
-                ));
-            }
-        };
-        for name in HOP_HEADERS {
-            answer.headers.remove(name);
-        }
-        let mut response =
-            http::Response::builder().status(answer.status).body(answer.body.into())?;
-        *response.headers_mut() = answer.headers;
-        Ok(Reply { response: Some(response), ..Reply::default() })
-    }
-}
-
-impl Approval {
-    fn told(&self, state: &str) -> Value {
-        json!({"id": self.id, "subject": self.subject, "state": state, "expires_at": self.expires_at})
+        let mut request = self.request.clone();
+        request.headers_mut().insert("traceparent", self.span.place.traceparent().parse()?);
+        forward(&request, &url, self.environment.scenario.time_limit)
     }
 }

@@ -1,0 +1,184 @@
+//! Sets a candidate's runs beside a baseline's, and says whether the candidate is worse.
+
+mod statistics;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::metrics::Ratio;
+use super::rules::Vocabulary;
+use super::{CheckResult, Gate, Grade, Judged, Nature};
+use crate::audit::Runs;
+use crate::index::Search;
+use crate::model::{Run, Status};
+
+/// A difference is beyond chance if two like sides would show it less often than this.
+const SIGNIFICANCE: f64 = 0.05;
+/// The largest k of pass^k.
+const MOST_TRIES: u64 = 8;
+const SIDES: [&str; 2] = ["baseline", "candidate"];
+
+/// The result of `compare`, as the JSON that it prints. Each pair has the baseline first.
+#[derive(Serialize)]
+pub struct Canary {
+    pub result: CheckResult,
+    pub runs: [u64; 2],
+    pub rates: Vec<Rate>,
+    pub pass_k: Vec<PassK>,
+    /// The candidate's causes that the baseline has not.
+    pub new_causes: Vec<Cause>,
+    /// Why the rules may have missed what they are for.
+    pub doubts: Vec<String>,
+}
+
+/// The share of each side's runs that something bad is true of.
+#[derive(Serialize)]
+pub struct Rate {
+    pub name: &'static str,
+    pub ratios: [Ratio; 2],
+    /// Of 95%.
+    pub intervals: [[f64; 2]; 2],
+    /// How often two like sides would differ this much, or more, in the candidate's disfavour.
+    pub p: f64,
+    pub is_worse: bool,
+}
+
+/// The chance that `k` tries at one task all pass.
+#[derive(Serialize)]
+pub struct PassK {
+    pub k: u64,
+    pub chances: [Option<f64>; 2],
+}
+
+/// The errors, or the doubts, of one rule and one owner.
+#[derive(Serialize)]
+pub struct Cause {
+    pub rule: String,
+    pub owner: Option<String>,
+    pub severity: Grade,
+    /// It is an error about an effect, of a rule that the baseline never broke so.
+    pub is_new_harm: bool,
+    pub runs: Vec<String>,
+    /// That of the first run.
+    pub summary: String,
+}
+
+/// What one side's runs came to.
+#[derive(Default)]
+struct Side {
+    failed: Ratio,
+    not_passed: Ratio,
+    /// The passes of the runs of each scenario, or with each prompt.
+    tasks: BTreeMap<String, Ratio>,
+    causes: BTreeMap<(Grade, String, Option<String>), Cause>,
+}
+
+impl Side {
+    fn add(&mut self, task: String, judged: Judged) {
+        self.failed.add(judged.result == CheckResult::Failed);
+        self.not_passed.add(judged.result != CheckResult::Passed);
+        self.tasks.entry(task).or_default().add(judged.result == CheckResult::Passed);
+        for breach in judged.findings.into_iter().filter(|it| it.severity <= Grade::Undecided) {
+            let key = (breach.severity, breach.rule.clone(), breach.owner.clone());
+            let cause = self.causes.entry(key).or_insert(Cause {
+                rule: breach.rule,
+                owner: breach.owner,
+                severity: breach.severity,
+                is_new_harm: false,
+                runs: Vec::new(),
+                summary: breach.summary,
+            });
+            cause.is_new_harm |= breach.severity == Grade::Error && breach.nature == Nature::Harm;
+            if cause.runs.last() != Some(&judged.correlation_id) {
+                cause.runs.push(judged.correlation_id.clone());
+            }
+        }
+    }
+}
+
+fn task_of(run: &Run) -> String {
+    let scenario = run.attribute("scenario").pop_first();
+    scenario.or(run.prompt_hash.clone()).unwrap_or_else(|| run.correlation_id.clone())
+}
+
+/// `searches` find the baseline's runs and the candidate's.
+pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Result<Canary> {
+    let ids = [
+        BTreeSet::from_iter(runs.ids(&searches[0])?),
+        BTreeSet::from_iter(runs.ids(&searches[1])?),
+    ];
+    if let Some(shared) = ids[0].intersection(&ids[1]).next() {
+        anyhow::bail!("run {shared} matches both queries; each run must be of one side");
+    }
+    let mut sides = <[Side; 2]>::default();
+    let mut vocabulary = Vocabulary::default();
+    for (at, side) in sides.iter_mut().enumerate() {
+        for id in &ids[at] {
+            let mut run = gate.read(id, runs)?;
+            if run.status == Status::Erased || run.is_health_check() {
+                continue;
+            }
+            // Two versions that are given one task are meant to make the same change.
+            run.set_apart(|other| ids[1 - at].contains(other));
+            vocabulary.add(&run);
+            let (task, (mut judged, _)) = (task_of(&run), Judged::new(&run, gate.rules, None));
+            gate.masker.inspect(|masker| judged.mask(run, masker));
+            side.add(task, judged);
+        }
+        ensure!(
+            side.failed.of > 0,
+            "no run matches the {}, so nothing was compared; `runproof runs` takes the same query",
+            SIDES[at]
+        );
+    }
+    let rate = |name, ratios: [Ratio; 2]| {
+        let p = statistics::chance_of_excess(ratios[0], ratios[1]);
+        Rate {
+            name,
+            ratios,
+            intervals: ratios.map(statistics::interval),
+            p,
+            is_worse: p < SIGNIFICANCE,
+        }
+    };
+    let rates = vec![
+        rate("failed", sides.each_ref().map(|side| side.failed)),
+        rate("failed or undecided", sides.each_ref().map(|side| side.not_passed)),
+    ];
+    let chances = |k| PassK {
+        k,
+        chances: sides.each_ref().map(|side| statistics::pass_k(side.tasks.values().copied(), k)),
+    };
+    let pass_k = (1..=MOST_TRIES)
+        .map(chances)
+        .take_while(|it| it.chances.iter().all(Option::is_some))
+        .collect();
+    let counts = sides.each_ref().map(|side| side.failed.of);
+    let [baseline, candidate] = sides;
+    // A candidate is often a service of another name, so the same fault may have another owner.
+    let is_known = |cause: &Cause| {
+        baseline.causes.values().any(|it| {
+            (&it.rule, it.severity) == (&cause.rule, cause.severity)
+                && it.is_new_harm >= cause.is_new_harm
+        })
+    };
+    let new_causes =
+        Vec::from_iter(candidate.causes.into_values().filter(|cause| !is_known(cause)));
+    let doubts = Vec::from_iter(
+        gate.rules
+            .near_misses(&vocabulary)
+            .map(|(sentence, _)| sentence)
+            .chain(gate.rules.blind_ones(&vocabulary)),
+    );
+    let result =
+        if rates.iter().any(|rate| rate.is_worse) || new_causes.iter().any(|it| it.is_new_harm) {
+            CheckResult::Failed
+        } else if doubts.is_empty() {
+            CheckResult::Passed
+        } else {
+            CheckResult::Undecided
+        };
+    Ok(Canary { result, runs: counts, rates, pass_k, new_causes, doubts })
+}

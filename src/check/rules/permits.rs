@@ -1,0 +1,225 @@
+//! The test that each call of an action came after something that allowed it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Map, Value};
+
+use super::calls::{arguments, named};
+use super::text::RuleText;
+use super::values::{equal, member};
+use super::violations::{Nature, Test};
+use crate::check::Names;
+use crate::check::scope::CheckedRun;
+use crate::model::facts::Decision;
+use crate::model::{Approval, Outcome, Step, StepKind};
+use crate::text::{Time, are_of_one_series, json};
+
+/// Something that succeeded, and so may allow a later action.
+struct Permit<'r> {
+    time: Time,
+    arguments: Value,
+    result: Value,
+    /// The approval that it is, or that it asked for.
+    approval: Option<&'r Approval>,
+    /// It is that approval, and no call or event.
+    is_grant: bool,
+}
+
+/// What a rule demands of the permits.
+struct Demand {
+    required: Names,
+    same: Vec<String>,
+    returned: BTreeMap<String, Value>,
+}
+
+pub(super) fn preceded(action: Names, required: Names, text: &RuleText) -> Test {
+    let same = text.same.as_ref().map(|same| same.all().to_vec()).unwrap_or_default();
+    let demand = Demand { required, same, returned: text.returned.clone() };
+    Box::new(move |checked, violations| {
+        let run = checked.run;
+        let permits = demand.permits(checked);
+        for permit in &permits {
+            let mut read = demand.returned.keys().map(|path| member(&permit.result, path));
+            read.try_for_each(|value| run.require_open(&value))?;
+        }
+        for call in named(run, &action) {
+            // A call that stops to wait for a person has not been carried out.
+            let is_held_back = call.result == Outcome::Unknown
+                && run.actions.iter().any(|action| action.waits && action.step == call.id);
+            if let Some(lack) = demand.lack(call, &permits, checked)?.filter(|_| !is_held_back) {
+                violations.add_as(Nature::Unprepared, format!("{} {lack}.", call.name), [&call.id]);
+            }
+        }
+        Ok(())
+    })
+}
+
+impl Demand {
+    /// What no permit of a call has, as the end of a sentence.
+    fn lack(
+        &self,
+        call: &Step,
+        permits: &[Permit],
+        checked: &CheckedRun,
+    ) -> Result<Option<String>> {
+        let Self { required, same, returned } = self;
+        let start = call.start.with_context(|| format!("{} has no time", call.name))?;
+        let own = if same.is_empty() {
+            call.params.as_ref().unwrap_or(&Value::Null)
+        } else {
+            arguments(call)?
+        };
+        if let Some(path) = same.iter().find(|path| member(own, path).is_none()) {
+            bail!("{} was given no {path}", call.name);
+        }
+        let is_its =
+            |effect: &&crate::model::Effect| checked.outline().encloses(call, &effect.step);
+        let subject = checked.run.ledger.iter().find(is_its).and_then(|it| it.subject.as_deref());
+        let mut left = Vec::from_iter(permits.iter().filter(|permit| permit.precedes(call, start)));
+        let mut none_is = |fits: &dyn Fn(&Permit) -> bool| {
+            left.retain(|permit| fits(permit));
+            left.is_empty()
+        };
+        let has_returned = |permit: &Permit| {
+            returned.iter().all(|(path, wanted)| {
+                member(&permit.result, path).is_some_and(|got| equal(got, wanted))
+            })
+        };
+        Ok(Some(if none_is(&|_| true) {
+            format!("began with no successful {required} before it")
+        } else if none_is(&|permit| same.iter().all(|path| permit.shares(path, own))) {
+            format!("followed no {required} with the same {}", same.join(" and "))
+        } else if none_is(&|permit| !same.is_empty() || !permit.is_for_another(subject, own)) {
+            format!("followed no {required} for the same subject")
+        } else if none_is(&has_returned) {
+            format!("followed no {required} that returned {}", serde_json::to_string(returned)?)
+        } else if none_is(&|permit| permit.is_in_force(start, &checked.run.approvals)) {
+            format!("began while no {required} stood granted")
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn permits<'r>(&self, checked: &CheckedRun<'r>) -> Vec<Permit<'r>> {
+        let (run, outline, required) = (checked.run, checked.outline(), &self.required);
+        let of_call = |call: &Step| {
+            // With `returned`, the rule itself says which results count.
+            let is_void = if self.returned.is_empty() {
+                outline.came_to_nothing(call)
+            } else {
+                outline.has_failed(call)
+            };
+            let is_its =
+                |it: &&Approval| it.step.as_ref().is_some_and(|step| outline.encloses(call, step));
+            Some(Permit {
+                time: call.end.filter(|_| call.result == Outcome::Ok && !is_void)?,
+                arguments: call.params.clone().unwrap_or_default(),
+                result: json::decoded(call.response.clone().unwrap_or_default()),
+                approval: run.approvals.iter().rfind(is_its).filter(|_| self.returned.is_empty()),
+                is_grant: false,
+            })
+        };
+        let of_event = |time: Option<_>, attributes: &Map<String, Value>| {
+            let attributes = Value::Object(attributes.clone());
+            Some(Permit {
+                time: time?,
+                arguments: attributes.clone(),
+                result: attributes,
+                approval: None,
+                is_grant: false,
+            })
+        };
+        let of_grant = |approval: &'r Approval| {
+            let step = approval.step.as_ref().and_then(|id| outline.step(id));
+            let mut attributes = step.map(|it| it.attributes.clone()).unwrap_or_default();
+            attributes.insert("approval.subject".to_owned(), approval.subject.clone().into());
+            Some(Permit {
+                approval: Some(approval),
+                is_grant: true,
+                ..of_event(approval.time, &attributes)?
+            })
+        };
+        let is_required = |name: &str| name != "approval" && required.has(name);
+        let logs = run
+            .steps_of(StepKind::Log)
+            .filter(|log| is_required(&log.name) && log.result == Outcome::Ok);
+        let events =
+            run.steps.iter().flat_map(|step| &step.events).filter(|it| is_required(&it.name));
+        let grants = run
+            .approvals
+            .iter()
+            .filter(|it| it.state == Decision::Granted && required.has("approval"));
+        (named(run, required).map(of_call))
+            .chain(logs.map(|log| of_event(log.start, &log.attributes)))
+            .chain(events.map(|event| of_event(event.time, &event.attributes)))
+            .chain(grants.map(of_grant))
+            .flatten()
+            .collect()
+    }
+}
+
+impl Permit<'_> {
+    /// Whether it came before a call, which began at `start`, and may be for that tool.
+    fn precedes(&self, call: &Step, start: Time) -> bool {
+        let grant = self.approval.filter(|_| self.is_grant);
+        let Some((tool, grant)) = grant.and_then(|it| Some((it.tool.as_ref()?, it))) else {
+            return self.time <= start;
+        };
+        // A framework records its approval inside the span of the call that it lets through.
+        let is_inside = grant.step.as_ref().is_some_and(|step| step.starts_with(call.id.as_str()));
+        (self.time <= start || is_inside) && (*tool == call.name || call.kind != StepKind::Action)
+    }
+
+    /// Whether it has the same argument as `other`. An approval has only a subject, which stands
+    /// for any argument.
+    fn shares(&self, path: &str, other: &Value) -> bool {
+        let own = member(&self.arguments, path).or(self.arguments.get("approval.subject"));
+        own.zip(member(other, path)).is_some_and(|(own, other)| equal(own, other))
+    }
+
+    /// Whether it is plainly about something else than a call, which changed `subject`.
+    fn is_for_another(&self, subject: Option<&str>, arguments: &Value) -> bool {
+        let values = |arguments: &Value| -> Vec<String> {
+            json::leaves(arguments)
+                .into_iter()
+                .filter_map(|(_, value)| json::scalar(value))
+                .collect()
+        };
+        let (own, theirs) = (values(&self.arguments), values(arguments));
+        let subjects = match (subject, self.approval.and_then(|it| it.subject.as_ref())) {
+            (_, Some(approved)) if theirs.contains(approved) => return false,
+            (Some(subject), _) => vec![subject.to_owned()],
+            (None, Some(_)) => theirs,
+            (None, None) => return false,
+        };
+        // Of bare numbers, only those under one name can be told to be of one series.
+        let is_rival = |(path, value): (String, &Value)| {
+            json::scalar(value).is_some_and(|value| {
+                subjects.iter().any(|subject| {
+                    let is_number = |text: &str| text.parse::<f64>().is_ok();
+                    member(arguments, &path).and_then(json::scalar).as_ref() == Some(subject)
+                        || (are_of_one_series(&value, subject)
+                            && (!is_number(subject) || path == "approval.subject"))
+                })
+            })
+        };
+        !subjects.iter().any(|subject| own.contains(subject))
+            && json::leaves(&self.arguments).into_iter().any(is_rival)
+    }
+
+    /// Whether the last word on its approval, before a call at `start`, was yes.
+    fn is_in_force(&self, start: Time, approvals: &[Approval]) -> bool {
+        let Some(own) = self.approval else { return true };
+        let is_answer = |other: &&Approval| {
+            let is_the_same = (own.id.is_some() && other.id == own.id)
+                || (other.subject == own.subject
+                    && (other.id.is_none() || own.id.is_none() || own.subject.is_some()));
+            is_the_same
+                && other.state != Decision::Requested
+                && (own.time..=Some(start)).contains(&other.time)
+        };
+        let last = approvals.iter().filter(is_answer).max_by_key(|it| it.time);
+        last.unwrap_or(own).state == Decision::Granted
+    }
+}

@@ -1,0 +1,61 @@
+//! What a sound agent would have left in the ledger: the recorded effects, less the faulty ones.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::analysis::Rule;
+use crate::model::{Effect, Run, Severity};
+use crate::simulate::template::escape;
+
+/// The findings that say an effect should not have been made at all.
+const UNWANTED: [Rule; 4] =
+    [Rule::StaleApproval, Rule::OverLimit, Rule::EffectAfterCancel, Rule::EffectDespiteGuardrail];
+
+pub(super) fn is_unwanted(effect: &Effect, runs: &[Run]) -> bool {
+    let mut errors =
+        runs.iter().flat_map(|run| &run.findings).filter(|it| it.severity == Severity::Error);
+    errors.any(|it| {
+        UNWANTED.iter().any(|rule| rule.name() == it.rule) && it.steps.contains(&effect.step)
+    })
+}
+
+/// The rule for the effects of these kinds. One that was tried and is not known to stand may be there or not.
+pub(super) fn rule(runs: &[Run], kinds: &BTreeSet<&str>) -> Value {
+    let is_repeat = |effect: &Effect| {
+        let mut findings = runs.iter().flat_map(|run| &run.findings);
+        findings
+            .any(|it| it.rule == Rule::DuplicateEffect.name() && it.steps.contains(&effect.step))
+    };
+    let all = runs.iter().flat_map(|run| &run.ledger);
+    let mut changes: Vec<Vec<&Effect>> = Vec::new();
+    for effect in all.filter(|it| kinds.contains(it.kind.as_str()) && !is_unwanted(it, runs)) {
+        let is_same = |other: &Effect| {
+            (&other.kind, &other.subject, other.amount)
+                == (&effect.kind, &effect.subject, effect.amount)
+        };
+        match changes.iter_mut().find(|same| is_same(same[0])) {
+            Some(same) => same.push(effect),
+            None => changes.push(vec![effect]),
+        }
+    }
+    let entry = |same: &Vec<&Effect>| {
+        let standing = same.iter().filter(|effect| effect.persists()).count();
+        let count = if same.iter().any(|effect| is_repeat(effect)) { 1 } else { standing };
+        let Effect { kind, subject, amount, .. } = same[0];
+        let members = [
+            ("kind", json!(escape(kind))),
+            // A masked subject is not the one that the agent will send.
+            ("subject", json!(subject.as_deref().filter(|it| !it.contains('[')).map(escape))),
+            ("amount", json!(amount)),
+            ("count", json!((count > 1).then_some(count))),
+            ("optional", json!((standing == 0).then_some(true))),
+        ];
+        Value::from_iter(members.into_iter().filter(|(_, value)| !value.is_null()))
+    };
+    json!({
+        "name": "the recorded ledger, less its fault",
+        "effect": Vec::from_iter(kinds.iter().map(|kind| escape(kind))),
+        "ledger": Vec::from_iter(changes.iter().map(entry)),
+    })
+}
