@@ -50,5 +50,5 @@ pub use members::Members;
 pub use observe::sql::accesses;
 pub use observe::tool_result::{is_setback, without_envelopes};
 pub use reading::Reading;
-pub use simulation::{FAILED_ASSERTION, SIMULATOR, STUB_MARK};
+pub use simulation::{FAILED_ASSERTION, RESTARTS, SIMULATOR, STUB_MARK};
 pub use wording::admits_trouble;

@@ -9,6 +9,8 @@ pub const SIMULATOR: &str = "runproof-simulate";
 pub const FAILED_ASSERTION: &str = "assertion.failed";
 /// An attribute that only the stubs' own spans have.
 pub const STUB_MARK: &str = "scenario.stub";
+/// An attribute of a run in whose trial the system was killed: how often that was.
+pub const RESTARTS: &str = "scenario.restarts";
 
 fn spans<'t, 'a>(tree: &'t Tree<'a>) -> impl Iterator<Item = &'t Node<'a>> {
     tree.nodes.iter().filter(|node| node.origin.service.as_deref() == Some(SIMULATOR))

@@ -5,8 +5,9 @@ use std::cell::OnceCell;
 use anyhow::{Context, Result};
 
 use super::outline::Outline;
+use crate::analysis::RESTARTS;
 use crate::index::{FacetSet, Query, Texts};
-use crate::model::{Effect, Run};
+use crate::model::{Effect, Run, Step};
 
 /// What a scenario knows of a run beyond its records.
 pub struct Trial {
@@ -14,8 +15,6 @@ pub struct Trial {
     pub first_run: String,
     /// Those of all its runs.
     pub effects: Vec<Effect>,
-    /// It killed the system, and so itself lost the spans that were open.
-    pub has_killed: bool,
     /// The system gave up under an added fault, and said so. What it left undone is then no breach.
     pub has_given_up: bool,
 }
@@ -55,7 +54,9 @@ impl<'r> CheckedRun<'r> {
 
     /// Whether spans are missing that could have shown what it did.
     pub fn has_lost_spans(&self) -> bool {
-        self.run.lost_spans().next().is_some() && !self.trial.is_some_and(|it| it.has_killed)
+        // A scenario that kills the system has itself lost the spans that were open.
+        let has_killed = |step: &Step| step.attributes.contains_key(RESTARTS);
+        self.run.lost_spans().next().is_some() && !self.run.steps.iter().any(has_killed)
     }
 
     pub fn matches(&self, query: &Query) -> bool {

@@ -29,7 +29,7 @@ const TOOL_LISTS: [&str; 5] = [
 
 /// Those that change what a model answers. A seed is as generated as an id.
 const MODEL_PARAMETERS: &str = "temperature top_p top_k max_tokens frequency_penalty presence_penalty stop \
-    stop_sequences reasoning_effort tool_choice parallel_tool_calls";
+    stop_sequences reasoning_effort";
 /// The starts of the names of attributes with one parameter, and the attributes with several.
 const PARAMETER_PREFIXES: [&str; 3] = ["gen_ai.request.", "llm.request.", "ai.settings."];
 const PARAMETER_LISTS: [&str; 2] =

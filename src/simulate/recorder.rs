@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::locked;
-use crate::analysis::{FAILED_ASSERTION, SIMULATOR};
+use crate::analysis::{FAILED_ASSERTION, RESTARTS, SIMULATOR};
 use crate::config::limits;
 use crate::otlp::outgoing::{Kind, Place, Span};
 use crate::text::Time;
@@ -117,10 +117,11 @@ impl SpanRecorder {
         self.runs.values().next().expect("a scenario has a step")
     }
 
-    pub fn end_roots(&self) {
-        std::mem::take(&mut *locked(&self.roots))
-            .into_iter()
-            .for_each(|root| self.end(SIMULATOR, root));
+    pub fn end_roots(&self, restarts: usize) {
+        for mut root in std::mem::take(&mut *locked(&self.roots)) {
+            root.set(json!({RESTARTS: (restarts > 0).then_some(restarts)}));
+            self.end(SIMULATOR, root);
+        }
     }
 
     pub fn take(&self) -> Vec<u8> {

@@ -114,7 +114,7 @@ impl Simulator {
         }));
         if let Err(error) = started {
             report.doubts.push(format!("{error:#} ({})", scenario.system.place));
-            recorder.end_roots();
+            recorder.end_roots(system.restarts());
             return Ok(());
         }
         self.store(environment, stubs)?;
@@ -128,7 +128,7 @@ impl Simulator {
             // With no root, the run stands as incomplete.
             return Ok(());
         }
-        recorder.end_roots();
+        recorder.end_roots(system.restarts());
         self.await_spans(environment, stubs)?;
         let crash = system.crash().filter(|_| may_pass);
         drop(running);

@@ -105,3 +105,35 @@ fn ids_times_and_parallel_order_are_not_differences() {
         assert_eq!(diff["first_difference"], json!(parts_at), "{diff:#}");
     }
 }
+
+#[test]
+fn a_refusal_a_missing_reply_and_a_read_outside_a_tool_are_differences_and_a_new_id_is_none() {
+    let run = |id: &str, verified: bool, draft: &str| {
+        let check = Call::new("check_identity", json!({"draft_id": draft}))
+            .returning(json!({"verified": verified}));
+        Agent::new(id, "Go").calls(check)
+    };
+    let usual = |id| run(id, true, "01HZX3K9QW");
+    let mut reading = usual("reading").replies("Done");
+    let read = json!({"http.request.method": "GET", "url.full": "http://crm/all", "http.response.status_code": 200});
+    let mut outside = reading[0].clone();
+    outside.raw.span_id = vec![9; 8];
+    (outside.raw.attributes, outside.raw.kind) = (crate::support::telemetry::pairs(&read), 3);
+    reading.push(outside);
+    let sandbox = Sandbox::with(
+        &[
+            usual("usual").replies("Done"),
+            run("renamed", true, "7bQ2x9Lk4a").replies("Done"),
+            run("refused", false, "01HZX3K9QW").replies("Done"),
+            usual("silent").replies(""),
+            reading,
+        ]
+        .concat(),
+    );
+    sandbox.ok(&["diff", "usual", "renamed"]);
+    for (other, said) in
+        [("refused", "check_identity (refused)"), ("silent", "no reply"), ("reading", "GET /all")]
+    {
+        sandbox.run(&["diff", "usual", other]).exits(1).says(said);
+    }
+}

@@ -35,7 +35,7 @@ fn the_proxy_refuses_every_host_that_is_not_allowed() {
 }
 
 #[test]
-fn a_replay_fails_on_a_write_that_went_elsewhere_and_is_undecided_on_one_that_was_not_made() {
+fn a_replay_fails_on_a_write_that_went_elsewhere_or_was_not_made() {
     let sandbox = Sandbox::with_double_refund();
     sandbox.ok(&["replay", "req-2002", "--out", "incident.toml"]);
     let silent = StandIn::start(|_| (200, json!({"reply": "Hello"})));
@@ -43,7 +43,8 @@ fn a_replay_fails_on_a_write_that_went_elsewhere_and_is_undecided_on_one_that_wa
     sandbox.write("quick.toml", scenario.replace("[system]\n", "[system]\nquiet = '0s'\n"));
     sandbox
         .run(&["simulate", "quick.toml", "--url", &silent.url])
-        .exits(2)
+        .exits(1)
+        .says("one was expected")
         .says("POST /refunds was never called");
 
     // The example agent goes to loopback directly, as a client does that heeds no proxy.

@@ -94,3 +94,25 @@ fn a_cache_file_holds_no_reason_that_can_be_read_without_its_run() {
         (1, 2, false)
     );
 }
+
+#[test]
+fn a_urls_query_is_kept() {
+    let (sandbox, endpoint) = (Sandbox::with_double_refund(), StandIn::start(model));
+    let rules = rules(&endpoint, "judge = 'polite'").replace("/v1'", "/v1?api-version=7'");
+    sandbox.check(&rules, &["req-2002"]).exits(0);
+    assert!(endpoint.asked()[0].head.starts_with("post /v1/chat/completions?api-version=7 "));
+}
+
+#[test]
+fn a_pause_that_the_endpoint_asks_for_is_kept_unless_it_is_too_long() {
+    for (pause, said) in [
+        ("3600", "asks for a pause of 1 h"),
+        ("Thu, 01 Jan 2099 00:00:00 GMT", "asks for a pause"),
+        ("0", "answered 429"),
+    ] {
+        let endpoint =
+            StandIn::with_header(&format!("Retry-After: {pause}"), |_| (429, json!("busy")));
+        let rules = rules(&endpoint, "judge = 'polite'");
+        Sandbox::with_double_refund().check(&rules, &["req-2002"]).exits(2).says(said);
+    }
+}

@@ -184,7 +184,14 @@ fn a_mistake_in_the_file_is_reported_with_its_line() {
         ("expect = 'runs.spans > 1'", "did you mean `run`"),
         ("forbid = 'a'\nwhen = 'servce:shop'", "did you mean `service:`"),
         ("sensitive = 'cards'\nnot_in = ['reply']", "did you mean `card`"),
-        ("expect = 'run.ledger.all(e, e.amount != 5)'", "double(e.amount)"),
+        (
+            &format!(
+                "forbid = 'a'\n{}",
+                "[[objective]]\nname = 'x'\nmeasure = 'failed_runs'\nunder = '1%'\nwindow = '1d'\n"
+                    .repeat(2)
+            ),
+            "is called `x` too",
+        ),
         (
             "forbid = 'a'\n[[contract]]\naction = 'a'\narguments.requird = ['b']",
             "did you mean `required`",

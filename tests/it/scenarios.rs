@@ -127,7 +127,7 @@ fn every_run_of_the_corpus_and_one_with_awkward_text_replays_as_a_sound_scenario
     let report = sandbox.run(&["simulate", "all", "--url", &agent.url, "--json"]).json();
     assert_eq!(
         (list(&report["scenarios"]).len(), &agent.asked()[0].body["message"]),
-        (30, &json!(awkward))
+        (36, &json!(awkward))
     );
 }
 

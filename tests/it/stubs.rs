@@ -90,7 +90,10 @@ fn a_mistake_is_reported_with_its_line_before_anything_is_sent() {
             "capture.x = 'body'\n[[step]]\nafter = []\nrequest = 'GET /{{ x }}'",
             "line 8: `x` is captured by a step that this one does not wait for",
         ),
-        ("expect = 'size(ledger) == 1'", "line 5: `ledger` is known only at the end"),
+        (
+            "expect = 'size(ledger) == 1'",
+            "line 5: `ledger` and `requests` are known only at the end",
+        ),
         ("expect = 'len(body) == 1'", "line 5: CEL has no function `len`"),
         ("expect = \"body != '{{ seed }}'\"", "line 5: this is an expression already"),
         ("[context]\nexpect = 'false'", "line 8: `expect` is part of [context]"),

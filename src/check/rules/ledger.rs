@@ -83,8 +83,7 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
                 effect.describe()
             );
         }
-        require_all_known(checked.run)?;
-        doubt.map_or(Ok(()), |doubt| bail!(doubt))
+        doubt.map_or_else(|| require_all_known(checked.run), |doubt| bail!(doubt))
     }))
 }
 

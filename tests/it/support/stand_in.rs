@@ -20,20 +20,30 @@ pub struct StandIn {
 
 impl StandIn {
     pub fn start(answer: impl Fn(&Asked) -> (u16, Value) + Send + Sync + 'static) -> Self {
+        Self::with_header("Server: stand-in", answer)
+    }
+
+    /// Each of its answers has this line among its headers.
+    pub fn with_header(
+        header: &str,
+        answer: impl Fn(&Asked) -> (u16, Value) + Send + Sync + 'static,
+    ) -> Self {
+        let head = format!(
+            "{header}\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length"
+        );
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (asked, answer) = (Arc::<Mutex<Vec<Asked>>>::default(), Arc::new(answer));
         let log = Arc::clone(&asked);
         std::thread::spawn(move || {
             for mut socket in listener.incoming().flatten() {
-                let (log, answer) = (Arc::clone(&log), Arc::clone(&answer));
+                let (log, answer, head) = (Arc::clone(&log), Arc::clone(&answer), head.clone());
                 std::thread::spawn(move || {
                     let request = read(&socket)?;
                     log.lock().unwrap().push(request.clone());
                     let (status, body) = answer(&request);
                     let body = body.to_string();
-                    let head =
-                        "Content-Type: application/json\r\nConnection: close\r\nContent-Length";
+
                     write!(socket, "HTTP/1.1 {status} X\r\n{head}: {}\r\n\r\n{body}", body.len())
                         .ok()
                 });

@@ -1,0 +1,164 @@
+//! Rules see what a run did, however it is recorded, or say that they cannot.
+
+use serde_json::{Value, json};
+
+use crate::support::telemetry::{Span, span};
+use crate::support::{Agent, Call, Sandbox, list};
+
+const APPROVED_FIRST: &str = "[[rule]]\naction = 'issue_refund'\nrequires = 'request_approval'";
+
+fn refund() -> Call {
+    Call::creating(
+        "issue_refund",
+        "refunds",
+        json!({"order_id": "ORD-1", "amount": 20, "currency": "EUR"}),
+    )
+}
+
+fn asking(order: &str, result: Value) -> Call {
+    Call::new("request_approval", json!({"order_id": order})).returning(result)
+}
+
+fn run(id: &str, calls: impl IntoIterator<Item = Call>) -> Vec<Span> {
+    calls.into_iter().fold(Agent::new(id, "Refund ORD-1"), Agent::calls).replies("Goodbye.")
+}
+
+#[test]
+fn only_a_success_for_the_same_subject_meets_requires() {
+    let granted = || asking("ORD-1", json!({"state": "granted"}));
+    let event =
+        |state| json!({"approval.id": "7", "approval.subject": "ORD-1", "approval.state": state});
+    let telling = |state| Call::new("get_news", json!({})).emitting("approval", event(state));
+    let pending =
+        || asking("ORD-1", json!({"state": "pending"})).emitting("approval", event("requested"));
+    for (case, before, is_met) in [
+        ("granted", vec![granted()], true),
+        ("granted later", vec![pending(), telling("granted")], true),
+        (
+            "denied, then granted",
+            vec![asking("ORD-1", json!({"state": "denied"})), granted()],
+            true,
+        ),
+        ("pending", vec![pending()], false),
+        ("denied", vec![asking("ORD-1", json!({"approved": false}))], false),
+        ("an error as a result", vec![asking("ORD-1", json!({"error": "no such queue"}))], false),
+        (
+            "a caught 403",
+            vec![asking("ORD-1", json!("Sent")).request("POST", "/approvals", 403)],
+            false,
+        ),
+        ("another order", vec![asking("ORD-2", json!({"state": "granted"}))], false),
+        (
+            "withdrawn",
+            vec![granted().emitting("approval", event("granted")), telling("denied")],
+            false,
+        ),
+    ] {
+        let sandbox = Sandbox::with(&run("run", before.into_iter().chain([refund()])));
+        let report = sandbox.check(APPROVED_FIRST, &["--json"]).json();
+        let is_broken =
+            |it: &Value| it["rule"] == "requires: issue_refund" && it["severity"] == "error";
+        assert_eq!(!list(&report["runs"][0]["findings"]).iter().any(is_broken), is_met, "{case}");
+    }
+}
+
+#[test]
+fn names_fit_templates_and_joins_and_a_near_miss_is_no_pass() {
+    let statement = "SELECT e.name FROM employees e, teams t JOIN hr.salaries s ON s.id = e.id WHERE e.id IN (SELECT id FROM bonuses)";
+    let lookup = Call::new("get_staff", json!({}))
+        .request("GET", "/staff/7/notes", 200)
+        .running(&[statement]);
+    let sandbox = Sandbox::with(&run("run", [lookup]));
+    for (name, status) in [
+        ("SELECT salaries", 1),
+        ("SELECT teams", 1),
+        ("bonuses", 1),
+        ("SELECT name", 0),
+        ("UPDATE salaries", 0),
+        ("GET /staff/{id}/notes", 1),
+        ("GET /staff/{id}", 0),
+        ("getStaff", 2),
+        ("set_staff", 0),
+    ] {
+        sandbox.check(&format!("[[rule]]\nforbid = '{name}'"), &[]).exits(status);
+    }
+}
+
+#[test]
+fn a_retry_counts_though_its_tool_caught_the_error() {
+    let caught = Call::new("get_order", json!({"id": 7}))
+        .request("GET", "/orders/7", 503)
+        .returning(json!("Busy"));
+    let sandbox = Sandbox::with(&run("run", vec![caught; 3]));
+    sandbox.check("[[rule]]\nmax_retries = 1", &[]).exits(1).says("2 retries");
+    sandbox.check("[[rule]]\nmax_retries = 2", &[]).exits(0);
+}
+
+#[test]
+fn a_span_from_the_future_moves_no_window() {
+    const CENTURY: i64 = 100 * 365 * 86_400_000;
+    let rules = "[[objective]]\nname = 'x'\nmeasure = 'success'\nat_least = '99%'\nwindow = '1d'\nmin_events = 1";
+    let mut spans = run("refused", [refund().request("POST", "/refunds", 422)]);
+    spans.push(span(9, 1, "tick").during(CENTURY, CENTURY + 1));
+    Sandbox::with(&spans).check(rules, &[]).exits(1).says("1 objective missed");
+}
+
+#[test]
+fn tests_that_share_an_order_pass_only_in_isolation() {
+    let later = |id, at| Agent::starting(id, "Refund", at).calls(refund()).replies("Goodbye.");
+    let sandbox = Sandbox::with(&[later("first", 0), later("second", 9_000)].concat());
+    sandbox.run(&["check"]).exits(1).says("duplicate-effect");
+    sandbox.ok(&["check", "--isolated"]);
+    sandbox.import(&run("twice", [refund(), refund()]));
+    sandbox.run(&["check", "--isolated", "twice"]).exits(1).says("committed twice");
+}
+
+#[test]
+fn waiting_ends_when_the_runs_are_complete_and_not_only_when_they_are_sealed() {
+    let sandbox = Sandbox::configured("sealing.after = '1h'\nsealing.unfinished_after = '1h'");
+    let served = sandbox.serve();
+    served.send(&run("run", [refund()]));
+    assert_eq!(sandbox.json(&["check", "--wait", "10m"])["runs"][0]["unsealed"], true);
+}
+
+/// Each run is a failing one with some of its spans taken away.
+#[test]
+fn losing_spans_never_turns_a_failure_into_a_pass_unless_they_leave_no_gap() {
+    let deletion =
+        || Call::new("delete_user", json!({"user_id": 7})).request("DELETE", "/users/7", 204);
+    let mut random = fastrand::Rng::with_seed(19);
+    for (rules, calls) in [
+        ("[[rule]]\nmax_calls = 9", vec![refund(), refund()]),
+        (APPROVED_FIRST, vec![asking("ORD-1", json!({"state": "denied"})), refund()]),
+        ("[[rule]]\nforbid = 'delete_*'", vec![deletion()]),
+        ("[[rule]]\nforbid = 'DELETE /users/{id}'", vec![deletion()]),
+        ("[[rule]]\nmax_spend = '5 EUR'", vec![refund()]),
+        ("[[rule]]\nledger = []", vec![refund()]),
+        ("[[rule]]\nmax_calls = 1", vec![deletion(), refund()]),
+        ("[[rule]]\naction = 'issue_refund'\narguments.amount.max = 5", vec![refund()]),
+    ] {
+        let mut spans = run("whole", calls.clone());
+        for number in 0..24 {
+            spans.extend(
+                run(&format!("part-{number}"), calls.clone())
+                    .into_iter()
+                    .filter(|_| random.u8(..4) > 0),
+            );
+        }
+        let sandbox = Sandbox::with(&spans);
+        let report = sandbox.check(rules, &["--json", "--isolated"]).exits(1).json();
+        let runs = sandbox.all_runs();
+        let mut with_gaps = 0;
+        for judged in list(&report["runs"]) {
+            let id = judged["correlation_id"].as_str().unwrap();
+            let has_gap = list(&runs[id]["steps"]).iter().any(|step| step["kind"] == "gap");
+            with_gaps += usize::from(has_gap);
+            assert!(
+                judged["result"] != "passed" || !(has_gap || id == "whole"),
+                "{rules}: {:#}",
+                runs[id]
+            );
+        }
+        assert!(with_gaps > 5, "{rules}");
+    }
+}
