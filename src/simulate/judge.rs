@@ -84,7 +84,6 @@ impl Simulator {
         let trial = Trial {
             first_run: recorder.first_run().id.clone(),
             effects: runs.iter().flat_map(|run| run.ledger.clone()).collect(),
-
             has_given_up: report.has_given_up,
         };
         let (mut used, mut vocabulary) = (BTreeSet::new(), Vocabulary::default());

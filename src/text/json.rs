@@ -204,6 +204,14 @@ fn quoted(text: &str, quote: char) -> (String, usize) {
     (content, at)
 }
 
+/// The fields of a form, or of a URL's query.
+pub fn form(text: &str) -> Value {
+    let decoded =
+        |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let pairs = text.split('&').filter_map(|pair| pair.split_once('='));
+    pairs.map(|(name, value)| (decoded(name), decoded(&value.replace('+', " ")))).collect()
+}
+
 /// Every scalar in a value, by its path.
 pub fn leaves(value: &Value) -> Vec<(String, &Value)> {
     let mut found = Vec::new();

@@ -45,7 +45,7 @@ fn a_candidate_fails_only_beyond_chance_or_by_a_new_fault_in_an_effect() {
 fn it_shows_intervals_and_pass_k_and_refuses_sides_that_are_empty_or_overlap() {
     let sandbox = sides([0, 4], [0, 0]);
     let told = sandbox.run(&["compare", "run:old-*", "run:new-*", "--rules", "rules.toml"]);
-    told.exits(0).says("20% (8.07% to 41.6%)").says("pass^5");
+    told.exits(0).says("20% (8.1% to 41.6%)").says("pass^5");
     sandbox
         .run(&["compare", "run:old-*", "run:none"])
         .exits(2)

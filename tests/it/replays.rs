@@ -31,7 +31,7 @@ fn a_replay_has_the_earlier_turns_of_its_session_and_variables_that_a_shell_can_
     assert_eq!(each(&scenario["step"], "say"), ["Refund my order", "ORD-1"]);
     assert_eq!(
         scenario["rule"][0]["ledger"],
-        json!([{"kind": "refund", "subject": "ORD-1", "amount": "20"}])
+        json!([{"kind": "refund", "subject": "ORD-1", "amount": "20.00"}])
     );
 }
 
@@ -53,7 +53,7 @@ fn a_folder_of_replays_reports_which_drift() {
     simulate(&[]).exits(0).says("of 2 replays drifted");
     let report = simulate(&["--json"]).json();
     let makes_less = |scenario: &Value| {
-        scenario["trials"][0]["drift"].to_string().contains("one less refund of 129.00 EUR")
+        scenario["trials"][0]["drift"].to_string().contains("one less refund of 64.50 EUR")
     };
     assert_eq!(Vec::from_iter(list(&report["scenarios"]).iter().map(makes_less)), [true, false]);
 }

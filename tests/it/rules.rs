@@ -207,8 +207,8 @@ fn a_mistake_in_the_file_is_reported_with_its_line() {
     }
     sandbox.check("", &[]).exits(2).says("has no [[rule]]");
     for idle in [
-        "action = 'refnd'\nmax_calls = 0",
-        "ledger = []\neffect = 'refnd'",
+        "action = 'teleport'\nmax_calls = 0",
+        "ledger = []\neffect = 'teleport'",
         "user_fields = 'custmer'",
     ] {
         sandbox.check(&format!("[[rule]]\n{idle}"), &[]).exits(0).says("no run had anything");

@@ -121,8 +121,10 @@ pub fn is_setback(tool: &str, response: &Value) -> bool {
     let says_no = members.filter_map(|name| body.get(name)).chain([&body]).any(is_refusal);
     // That an order has failed is no failure of the tool that looked it up.
     let is_check = CHECKS.iter().any(|stem| tool.to_lowercase().contains(stem));
+    let denies = VERDICTS.iter().any(|name| body.get(name) == Some(&Value::Bool(false)));
     result.is_error
         || (is_check && says_no)
+        || (denies && tool.to_lowercase().contains("check"))
         || (!name.only_reads() && result.report == Report::Refused)
 }
 

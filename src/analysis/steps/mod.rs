@@ -375,6 +375,10 @@ fn span_step(node: &Node) -> Step {
         (step.kind, step.name) = (StepKind::Downstream, call.label());
         [step.params, step.response] = ["http.request.body", "http.response.body"]
             .map(|name| step.attributes.get(name).cloned().map(json::decoded));
+        let is_form = |body: &&str| body.contains('=') && !body.contains([' ', '<', '{', '\n']);
+        if let Some(form) = step.params.as_ref().and_then(|it| it.as_str()).filter(is_form) {
+            step.params = Some(json::form(form));
+        }
         let answerer = if span.kind == SpanKind::Server { step.service.as_ref() } else { None };
         step.summary = match (answerer, call.status()) {
             (Some(service), Some(answer)) => format!("{service} answered {answer}"),

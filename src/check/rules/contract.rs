@@ -20,7 +20,7 @@ pub struct Schema(jsonschema::Validator);
 impl Schema {
     /// Reads and compiles a schema. `beside` is the file that names it. A `$ref` is never fetched.
     pub fn load(text: &SchemaText, beside: &Path) -> Result<Self> {
-        let schema: Value = match text {
+        let mut schema: Value = match text {
             SchemaText::Inline(schema) => schema.clone().into(),
             SchemaText::File(name) => {
                 let path = beside.with_file_name("").join(name);
@@ -29,6 +29,10 @@ impl Schema {
             }
         };
         check_spelling(&schema)?;
+        // JSON Schema holds only objects to this keyword, and would pass a text or a list.
+        if schema.get("required").is_some() && schema.get("type").is_none() {
+            schema["type"] = "object".into();
+        }
         let built = jsonschema::options().should_validate_formats(true).build(&schema);
         built.map(Self).map_err(|error| anyhow!("the JSON Schema cannot be used: {error}"))
     }

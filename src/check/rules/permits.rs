@@ -112,11 +112,14 @@ impl Demand {
             };
             let is_its =
                 |it: &&Approval| it.step.as_ref().is_some_and(|step| outline.encloses(call, step));
+            let approval = run.approvals.iter().rfind(is_its).filter(|_| self.returned.is_empty());
+            // A request that was left waiting counts once it is granted.
+            let waits = call.result == Outcome::Unknown && approval.is_some();
             Some(Permit {
-                time: call.end.filter(|_| call.result == Outcome::Ok && !is_void)?,
+                time: call.end.filter(|_| (call.result == Outcome::Ok || waits) && !is_void)?,
                 arguments: call.params.clone().unwrap_or_default(),
                 result: json::decoded(call.response.clone().unwrap_or_default()),
-                approval: run.approvals.iter().rfind(is_its).filter(|_| self.returned.is_empty()),
+                approval,
                 is_grant: false,
             })
         };

@@ -171,7 +171,7 @@ impl Stubs {
             "service": service,
             "method": method,
             "path": path,
-            "query": request::fields(request.uri().query().unwrap_or_default()),
+            "query": crate::text::json::form(request.uri().query().unwrap_or_default()),
             "headers": header_values(request.headers()),
             "body": request::body(request),
             "status": reply.response.as_ref().map(|response| response.status().as_u16()),
@@ -190,8 +190,10 @@ impl Stubs {
     ) -> Result<Reply> {
         let environment = &*self.environment;
         let mut variables = environment.variables.clone();
-        variables
-            .insert("query".to_owned(), request::fields(request.uri().query().unwrap_or_default()));
+        variables.insert(
+            "query".to_owned(),
+            crate::text::json::form(request.uri().query().unwrap_or_default()),
+        );
         variables.insert("headers".to_owned(), header_values(request.headers()));
         variables.insert("body".to_owned(), request::body(request));
         for Located { text: route, place, .. } in

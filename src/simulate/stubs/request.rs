@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::check::HEADER;
 use crate::net::body_value;
 use crate::simulate::scenario::syntax::split_request;
-use crate::text::words;
+use crate::text::{json, words};
 
 /// Headers that say nothing of what the system asked for.
 const PLUMBING: [&str; 7] = [
@@ -50,19 +50,13 @@ fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-/// The fields of a query, or of a form.
-pub(super) fn fields(text: &str) -> Value {
-    let pairs = text.split('&').filter_map(|pair| pair.split_once('='));
-    pairs.map(|(name, value)| (decoded(name), decoded(&value.replace('+', " ")))).collect()
-}
-
 pub(super) fn body(request: &Request<Bytes>) -> Value {
     let media = request.headers().get("content-type").map(http::HeaderValue::as_bytes);
     match body_value(request.body()) {
         Value::String(form)
             if media.is_some_and(|it| it.starts_with(b"application/x-www-form")) =>
         {
-            fields(&form)
+            json::form(&form)
         }
         body => body,
     }
