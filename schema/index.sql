@@ -70,6 +70,8 @@ CREATE TABLE runs (
     -- The generation at the last change to its members.
     changed INTEGER NOT NULL DEFAULT 0,
     touched INTEGER NOT NULL DEFAULT 0,
+    -- When the last record was chained that a reviewer would call news.
+    arrived INTEGER NOT NULL DEFAULT 0,
     start INTEGER NOT NULL DEFAULT 0,
     end INTEGER NOT NULL DEFAULT 0,
     -- Null, like the summary, once all its members have moved to other runs.
@@ -86,11 +88,21 @@ CREATE TABLE runs (
     -- The last import or withdrawal that changed its summary. A seal before that is out of date.
     restated INTEGER
 ) STRICT;
-CREATE INDEX runs_by_start ON runs (start, end, status) WHERE status IS NOT NULL;
+CREATE INDEX runs_by_start ON runs (start, end, status, arrived) WHERE status IS NOT NULL;
 CREATE INDEX runs_by_change ON runs (changed);
 CREATE INDEX runs_by_seal ON runs (seal) WHERE seal IS NOT NULL;
 CREATE INDEX runs_restated ON runs (number) WHERE restated > seal;
 CREATE INDEX runs_unsealed ON runs (touched) WHERE unsealed;
+
+-- What the list of causes reads of every run that is not erased. It is apart from `runs`, whose rows
+-- are too large to go through quickly. `trouble` is JSON, and null without an error or a doubt.
+CREATE TABLE setups (
+    run INTEGER PRIMARY KEY,
+    start INTEGER NOT NULL,
+    end INTEGER NOT NULL,
+    setup TEXT NOT NULL,
+    trouble TEXT
+) STRICT;
 
 -- The effects of a run that other runs' findings may rest on, as JSON.
 CREATE TABLE facts (run INTEGER PRIMARY KEY, effects TEXT NOT NULL) STRICT;

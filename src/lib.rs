@@ -19,6 +19,7 @@ pub mod files;
 pub mod index;
 pub mod ingest;
 pub mod mask;
+pub mod mcp;
 pub mod model;
 pub mod net;
 pub mod otlp;

@@ -2,6 +2,7 @@
 //! the parts: `ingest`, `shapes`, `scale`, `erasure`, `ledger` and `postgres`.
 
 mod baseline;
+mod causes;
 mod ingest;
 mod ledger;
 mod postgres;
@@ -34,11 +35,12 @@ fn main() {
     if arguments == [SERVE_BASELINE] {
         return baseline::serve("store".as_ref());
     }
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("ingest", against_baseline),
         ("shapes", other_shapes),
         ("scale", at_scale),
         ("erasure", erasure),
+        ("causes", causes::measure),
         ("ledger", ledger::measure),
         ("postgres", postgres::measure),
     ];

@@ -14,17 +14,17 @@ use super::ledgers::Ledgers;
 use super::lexicon::Lexicon;
 use super::observe::Call;
 use super::{
-    Claimed, Members, actions, bounded_id, calls, conversation, facts, resolve, simulation, steps,
-    tree,
+    Claimed, Members, actions, bounded_id, calls, conversation, facts, particulars, resolve,
+    review, simulation, steps, tree,
 };
-use crate::chain::{Kind, Position, Record, format};
+use crate::chain::{Kind, Position};
 use crate::config::Config;
 use crate::model::facts::{Carried, CarriedPart, Confirmation, Facts, Tracked};
 use crate::model::{
-    Action, Approval, Effect, Evidence, Facets, Finding, Net, Note, PassedOver, Run, Severity,
-    Status, Summary, Timestamps,
+    Action, Approval, Effect, Evidence, Facets, Finding, Net, PROMPT_VERSIONS, PassedOver, Run,
+    Setup, Severity, Status, Summary, Timestamps,
 };
-use crate::text::{Time, json, non_empty};
+use crate::text::{Time, json};
 
 /// All that can be understood of a run from its own records.
 pub struct Reading<'a> {
@@ -195,7 +195,6 @@ impl<'a> Reading<'a> {
     pub fn outline(&self, context: &Context) -> Run {
         let tree = &self.tree;
         let case = Case::new(&self.facts, context, self.config.findings.duplicate_window.0);
-        let findings = findings::all(&case);
         let mut ledger = self.effects();
         for effect in &mut ledger {
             effect.repeated_in = findings::later_runs(effect, &case);
@@ -223,7 +222,9 @@ impl<'a> Reading<'a> {
             ),
         };
         let facets = self.facets(&ledger);
-        Run {
+        let findings =
+            findings::all(&case, || particulars::of(&self.members.id, &facets, &self.actions));
+        let mut run = Run {
             correlation_id: self.members.id.clone(),
             status: self.status(&findings),
             sealed: context.sealed,
@@ -245,9 +246,30 @@ impl<'a> Reading<'a> {
             net: Net::of(ledger.iter().map(|effect| (effect, effect.state))),
             ledger,
             findings,
-            notes: self.notes(),
             ..Run::default()
+        };
+        review::apply(&self.members.records, &mut run);
+        run
+    }
+
+    /// What [`Run::setup`] gives, without the cost of the run's steps.
+    pub fn setup(&self) -> Setup {
+        let nodes = &self.tree.nodes;
+        let mut origins: Vec<_> = nodes.iter().map(|node| &node.origin).collect();
+        origins.dedup_by(|a, b| std::rc::Rc::ptr_eq(a, b));
+        let resources = || origins.iter().map(|origin| &origin.resource.attributes);
+        let versions = origins.iter().filter_map(|origin| {
+            origin.service.clone().zip(origin.resource.attributes.string(&["service.version"]))
+        });
+        let places = nodes.iter().map(|node| &node.span.attributes).chain(resources());
+        let mut prompts: BTreeSet<String> =
+            places.filter_map(|attributes| attributes.string(&PROMPT_VERSIONS)).collect();
+        if prompts.is_empty() {
+            let told = self.calls.first().and_then(|it| Setup::system_prompt(it.input(&self.tree)));
+            prompts.extend(told.as_deref().map(Setup::version_of));
         }
+        let (agent, model) = (self.facts.agent.as_deref(), self.conversation.model.as_deref());
+        Setup::new(agent, versions.collect(), model, prompts)
     }
 
     fn status(&self, findings: &[Finding]) -> Status {
@@ -328,19 +350,6 @@ impl<'a> Reading<'a> {
             sessions: distinct(self.sessions().into_iter()),
             subjects: distinct(subjects.flatten()),
         }
-    }
-
-    fn notes(&self) -> Vec<Note> {
-        let note = |record: &Record| {
-            let note: format::Note = record.message(Kind::Note)?;
-            Some(Note {
-                time: record.time(),
-                author: note.author,
-                text: note.text,
-                verdict: non_empty(&note.verdict),
-            })
-        };
-        self.members.records.iter().filter_map(note).collect()
     }
 }
 

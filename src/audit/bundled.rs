@@ -1,14 +1,17 @@
 //! A bundle, to verify or to review.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::{Anchors, Listed, Runs, Source, Verdict, only_run};
+use super::causes::Tally;
+use super::{Anchors, Listed, ListedCause, Runs, Source, Verdict, only_run};
 use crate::bundle::{self, Bundle};
 use crate::chain::{Problem, Problems};
-use crate::index::{FacetSet, Hit, Query, RunNumber, Search, Texts};
-use crate::model::{Run, Status};
+use crate::index::{FacetSet, Hit, Query, RunNumber, Search, SetupRow, Texts};
+use crate::model::{Finding, Run, Status};
+use crate::text::in_general;
 
 pub fn verify_bundle(path: &Path, anchors: &Anchors) -> Result<Verdict> {
     let mut verdict = Verdict::default();
@@ -58,6 +61,11 @@ impl BundledRuns {
             let mut run: Run = serde_json::from_slice(line).map_err(|cause| cause.to_string())?;
             run.verified &= problems.is_empty();
             run.problems.extend(problems.iter().map(Problem::to_string));
+            // The findings in a bundle of format 1 have no causes.
+            for finding in run.findings.iter_mut().filter(|finding| finding.cause.is_none()) {
+                finding.set_cause(None, in_general(&finding.summary, &run.facets.subjects));
+            }
+            run.open = run.findings.iter().any(Finding::is_open);
             runs.push(run);
             Ok(())
         })?;
@@ -85,9 +93,25 @@ impl Runs for BundledRuns {
                 end,
                 failed: run.status == Status::Failed,
                 doubtful: run.status == Status::Doubtful,
+                arrived: end,
             })
         };
         Ok((0..).zip(&self.0).filter_map(hit).take(search.limit.unwrap_or(usize::MAX)).collect())
+    }
+
+    fn causes(&mut self, search: &Search) -> Result<Vec<ListedCause>> {
+        let mut tally = Tally::default();
+        let matching: HashSet<RunNumber> = self.find(search)?.iter().map(|hit| hit.run).collect();
+        for Hit { run: number, start, end, arrived, .. } in self.find(&Search::default())? {
+            let run = &self.0[number as usize];
+            let (setup, trouble) = (&run.setup().0, run.trouble(arrived));
+            tally.add(
+                SetupRow { run: number, start, end, setup, trouble },
+                search,
+                matching.contains(&number),
+            );
+        }
+        Ok(tally.finish())
     }
 
     fn listed(&mut self, run: RunNumber, query: &Query) -> Result<Option<Listed>> {

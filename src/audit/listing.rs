@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Anchors, AuditLog, Mentions, Scope, id_of};
+use super::{Anchors, AuditLog, ListedCause, Mentions, Scope, id_of};
 use crate::chain::{Checkpoint, Position, Problems};
 use crate::index::{Hit, Query, RunNumber, Search, Snippet, Texts};
 use crate::mask::Masker;
-use crate::model::{Run, Summary};
+use crate::model::{NewNote, Run, Summary};
 
 /// A line of a list.
 #[derive(Clone, Debug)]
@@ -31,6 +31,9 @@ pub trait Runs: Send {
 
     /// The run that a correlation id, a trace id or a prefix names.
     fn run(&mut self, name: &str) -> Result<Run>;
+
+    /// The causes of the matching runs, the worst first.
+    fn causes(&mut self, search: &Search) -> Result<Vec<ListedCause>>;
 
     /// The correlation ids of the matching runs, oldest first.
     fn ids(&mut self, search: &Search) -> Result<Vec<String>> {
@@ -58,8 +61,13 @@ pub trait Runs: Send {
         false
     }
 
-    /// Chains a note on the run with this id, and gives its position.
-    fn note(&mut self, _id: &str, _text: &str, _verdict: Option<&str>) -> Result<Position> {
+    /// The reviewer's own name, as an assignee.
+    fn reviewer(&self) -> String {
+        super::actor()
+    }
+
+    /// Chains a note on each of the runs with these ids, and gives the position of the last.
+    fn note(&mut self, _ids: &[String], _note: &NewNote) -> Result<Position> {
         anyhow::bail!("a bundle can only be read")
     }
 
@@ -119,6 +127,21 @@ pub fn listed(
     let mut run = runs.run(&id)?;
     run.mask(masker);
     Ok(Some(Listed { id, ..Listed::of(&run, query) }))
+}
+
+/// The causes of the matching runs, masked if there is a mask.
+pub fn causes(
+    runs: &mut dyn Runs,
+    search: &Search,
+    masker: Option<&Masker>,
+) -> Result<Vec<ListedCause>> {
+    let mut causes = runs.causes(search)?;
+    if let Some(masker) = masker.filter(|_| !runs.is_masked()) {
+        for cause in &mut causes {
+            cause.mask(runs.run(&cause.latest_run)?, masker);
+        }
+    }
+    Ok(causes)
 }
 
 impl Listed {
@@ -204,8 +227,13 @@ impl Runs for AuditLog {
         self.writer().is_ok()
     }
 
-    fn note(&mut self, id: &str, text: &str, verdict: Option<&str>) -> Result<Position> {
-        self.add_note(id, text, verdict)
+    fn note(&mut self, ids: &[String], note: &NewNote) -> Result<Position> {
+        self.add_notes(ids, note)
+    }
+
+    fn causes(&mut self, search: &Search) -> Result<Vec<ListedCause>> {
+        let hits = (!search.query.is_empty()).then(|| self.find(search)).transpose()?;
+        self.tally_causes(search, hits)
     }
 
     fn source(&mut self) -> Source<'_> {

@@ -7,6 +7,7 @@ mod access;
 mod anchors;
 mod backup;
 mod bundled;
+mod causes;
 mod erase;
 mod error;
 mod gather;
@@ -37,12 +38,13 @@ pub use crate::store::{Head, Location, Queue, Stored, Target};
 pub use access::{Access, ListedRow};
 pub use anchors::{Anchors, LogAge, Verdict};
 pub use bundled::{BundledRuns, verify_bundle};
+pub use causes::{Leaning, ListedCause};
 pub use erase::{Erased, Order, Plan, Remnant, Selection};
 pub use error::{Mistake, is_mistake, is_tampering, is_transient};
 pub use history::Event;
 pub use holds::{Hold, Reach};
 pub use import::Import;
-pub use listing::{Download, Downloaded, Downloads, Listed, Runs, Source, listed};
+pub use listing::{Download, Downloaded, Downloads, Listed, Runs, Source, causes, listed};
 pub use load::{Loaded, Scope};
 pub use people::{Match, Mentions};
 pub use prove::Prover;
@@ -54,7 +56,7 @@ pub use verify::verify_store;
 
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
-use crate::chain::{Kind, Position};
+use crate::chain::{Draft, Kind, Position};
 use crate::config::{Config, limits};
 use crate::index::{Index, Query, RunNumber, Search, View};
 use crate::mask::Masker;
@@ -212,6 +214,15 @@ impl AuditLog {
         Ok(self.writer()?.push(Kind::Admin, &record)?)
     }
 
+    /// Chains several such records with one commit.
+    pub fn record_all(&mut self, action: Action, all: impl Iterator<Item = Admin>) -> Result<()> {
+        let record = |details| Admin { action: action.into(), who: self.actor.clone(), ..details };
+        let drafts: Vec<_> = all.map(|details| Draft::of(Kind::Admin, &record(details))).collect();
+        Ok(self
+            .writer()?
+            .append(|append| drafts.iter().try_for_each(|it| append.push(it).map(drop)))?)
+    }
+
     /// Reads the index together with a chain that is at least as new. A damaged index is rebuilt.
     fn read<T>(&mut self, work: impl Fn(&View, &Snapshot, &Config) -> Result<T>) -> Result<T> {
         self.read_through(Index::view, work)
@@ -358,7 +369,7 @@ fn id_of(view: &View, run: RunNumber) -> Result<String> {
 }
 
 /// Who is acting, by their own account: the chain cannot check it.
-fn actor() -> String {
+pub fn actor() -> String {
     let named = ["RUNPROOF_USER", "USER", "LOGNAME"]
         .iter()
         .find_map(|name| crate::text::non_empty(&std::env::var(name).ok()?));

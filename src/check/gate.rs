@@ -13,7 +13,7 @@ use super::{Breach, Budget, Grade, Rules};
 use crate::audit::Runs;
 use crate::index::Search;
 use crate::mask::Masker;
-use crate::model::{Run, Status};
+use crate::model::{NewNote, Run, Status};
 use crate::text::named;
 
 named! {
@@ -70,6 +70,7 @@ impl Judged {
             steps: Vec::new(),
             place: None,
             reason: None,
+            cause: None,
             nature: Nature::Harm,
         });
         judgement.breaches.splice(0..0, unverified);
@@ -90,7 +91,17 @@ impl Judged {
 
     /// Hides what `run` shows to be sensitive.
     pub fn mask(&mut self, mut run: Run, masker: &Masker) {
+        let ids = |run: &Run| {
+            Vec::from_iter(run.findings.iter().flat_map(|it| it.cause.clone()).map(|it| it.id))
+        };
+        let causes = ids(&run);
         let masker = run.mask(masker);
+        let renamed: Vec<_> = causes.into_iter().zip(ids(&run)).collect();
+        for cause in self.findings.iter_mut().filter_map(|breach| breach.cause.as_mut()) {
+            if let Some((_, masked)) = renamed.iter().find(|(id, _)| id == cause) {
+                cause.clone_from(masked);
+            }
+        }
         let reasons = self.opinions.iter_mut().filter_map(|opinion| opinion.reason.as_mut());
         for text in self.findings.iter_mut().map(|breach| &mut breach.summary).chain(reasons) {
             *text = masker.text(text).into_owned();
@@ -106,11 +117,9 @@ impl Judged {
         for opinion in &self.opinions {
             let text = format!("Rule `{}`, {}", opinion.rule, opinion.describe());
             if run.notes.iter().all(|note| note.text != text) {
-                runs.note(
-                    &run.correlation_id,
-                    &text,
-                    Some(if opinion.passed { "pass" } else { "fail" }),
-                )?;
+                let verdict = Some(if opinion.passed { "pass" } else { "fail" }.to_owned());
+                let note = NewNote { text, verdict, opinion: true, ..NewNote::default() };
+                runs.note(std::slice::from_ref(&run.correlation_id), &note)?;
             }
         }
         Ok(())

@@ -105,6 +105,24 @@ impl Context {
         }
     }
 
+    /// The file in which the UI remembers how far this user has looked at this store. A store's own
+    /// folder may be shared. `None` if there is nowhere to keep it.
+    pub fn last_look(&self) -> Option<PathBuf> {
+        let name = match self.place().ok()? {
+            Place::Folder(dir) => std::path::absolute(dir).ok()?.display().to_string(),
+            place => place.name(),
+        };
+        let usual = || Some(data_folder("--state-dir").ok()?.join("runproof-state"));
+        Some(
+            self.global
+                .state_dir
+                .clone()
+                .or_else(usual)?
+                .join(folder_name(&name))
+                .join("last-look"),
+        )
+    }
+
     pub fn location(&self) -> Result<Location> {
         let location = Location::new(self.local_dir()?, variable("RUNPROOF_KEY"));
         match self.place()? {

@@ -1,4 +1,4 @@
-//! The `demo` command, which fills a store with captured runs, and opens them.
+//! The `demo` command, which fills a store with example runs, and opens them.
 
 use std::process::ExitCode;
 
@@ -26,12 +26,18 @@ pub fn run(context: &mut Context) -> Result<ExitCode> {
     let config = Config::load(context.global.config.as_deref(), &location.dir)?;
     let mut log = demo::fill(&location, &config, super::context::token())?;
     if context.global.json || !tui::has_terminal() {
+        notice(demo::ORIGINS);
         return runs::list(context, &mut log, &Search::default(), None);
     }
     tui::run(
         Box::new(log),
-        tui::Options { select: Some(demo::FEATURED.to_owned()), ..tui::Options::default() },
+        tui::Options {
+            select: Some(demo::FEATURED.to_owned()),
+            greeting: Some(demo::GREETING),
+            ..tui::Options::default()
+        },
     )?;
+    notice(demo::ORIGINS);
     if scratch.is_some() {
         notice(
             "That store was temporary. `runproof demo --store DIR` keeps it; `runproof serve` receives your own runs.",

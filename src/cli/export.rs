@@ -68,7 +68,7 @@ impl Export {
             );
         }
         let extension = request.out.extension().and_then(|extension| extension.to_str());
-        if let Some(other @ ("csv" | "html" | "jsonl")) = extension
+        if let Some(other @ ("csv" | "html" | "jsonl" | "sqlite")) = extension
             && self.format == Format::Bundle
         {
             notice(format_args!(

@@ -56,7 +56,11 @@ impl Metrics {
             for table in tables {
                 out.line("")?;
                 out.styled(&[(TextStyle::Bold, table.title)])?;
-                out.aligned("  ", &table.rows)?;
+                for part in
+                    table.parts(out.width.map_or(usize::MAX, |width| width.saturating_sub(2)))
+                {
+                    out.aligned("  ", &part)?;
+                }
             }
         }
         std::io::Write::flush(out)?;

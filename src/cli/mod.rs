@@ -1,6 +1,7 @@
 //! The command line: flags and printing, with a file for each command.
 
 mod backup;
+mod causes;
 mod check;
 mod choices;
 mod compare;
@@ -16,6 +17,7 @@ mod import;
 mod keys;
 mod ledger;
 mod logging;
+mod mcp;
 mod metrics;
 mod note;
 mod output;
@@ -64,7 +66,7 @@ struct Arguments {
 /// The subcommands. Each variant's comment is its line in the help.
 #[derive(Subcommand)]
 enum Command {
-    /// Send captured agent runs through a real receiver, and open them
+    /// Send a day of example runs through a real receiver, and open them
     Demo,
     /// Receive spans and logs over OTLP
     Serve(serve::Serve),
@@ -80,8 +82,14 @@ enum Command {
     Runs(runs::Runs),
     /// Walk one run from its prompt to its final ledger state
     Show(show::Show),
-    /// Chain a comment or a verdict on a run
+    /// Group failed and doubtful runs by cause, with the money at stake, the worst first
+    Causes(causes::Causes),
+    /// List the users, subjects, entries and amounts that a cause has affected, as CSV
+    Affected(causes::Affected),
+    /// Chain a comment, a verdict or an assignment on a run, a selection or a cause
     Note(note::Note),
+    /// Let a coding agent search and read runs, as an MCP server on standard input and output
+    Mcp(mcp::Mcp),
     /// Gate a release: fail on error findings, broken rules and missed objectives
     Check(check::Check),
     /// Show rates and times, by period and by group
@@ -158,6 +166,9 @@ fn run(command: Option<Command>, context: &mut Context) -> Result<ExitCode> {
         Command::Tui(tui) => tui.run(context),
         Command::Runs(runs) => runs.run(context),
         Command::Show(show) => show.run(context),
+        Command::Causes(causes) => causes.run(context),
+        Command::Affected(affected) => affected.run(context),
+        Command::Mcp(mcp) => mcp.run(context),
         Command::Note(note) => note.run(context),
         Command::Check(check) => check.run(context),
         Command::Metrics(metrics) => metrics.run(context),

@@ -118,7 +118,9 @@ fn print(out: &mut Output, rows: &[Listed]) -> Result<()> {
         let text = snippet
             .as_ref()
             .map_or_else(|| present::headline(summary), |snippet| snippet.text.clone());
-        let rest = [summary.changes.as_str(), &text]
+        let verdict = present::verdict(summary.verdict.as_deref(), summary.open);
+        let assignee = summary.assignee.as_ref().map(|name| format!("@{name}")).unwrap_or_default();
+        let rest = [verdict, &assignee, &summary.changes, &text]
             .into_iter()
             .filter(|part| !part.is_empty())
             .collect::<Vec<_>>()

@@ -119,7 +119,6 @@ fn conversation(out: &mut Output, session: &Session) -> Result<()> {
             let style = match tone {
                 Tone::Spoken => TextStyle::Bold,
                 Tone::Plain => TextStyle::Plain,
-                Tone::Good => TextStyle::Good,
                 Tone::Doubtful => TextStyle::Doubtful,
                 Tone::Bad => TextStyle::Bad,
             };
@@ -169,6 +168,9 @@ fn answer(out: &mut Output, run: &Run) -> Result<()> {
         labelled(out, TextStyle::Bold, "For", &who)?;
     }
     labelled(out, TextStyle::Bold, "Records", &present::records(run))?;
+    if let Some(review) = present::review(run) {
+        labelled(out, TextStyle::Bold, "Review", &review)?;
+    }
     for note in &run.notes {
         labelled(out, TextStyle::Bold, "Note", &present::note(note))?;
     }
@@ -205,6 +207,7 @@ fn walk(out: &mut Output, run: &Run, lines: &[StoryLine]) -> Result<()> {
             .into_iter()
             .for_each(|step| marks.entry(step).or_default().push(finding));
     }
+    let faulty = present::faulty_effects(run);
     for line in lines {
         let step = &run.steps[line.step];
         if let Some(wait) = line.after_wait {
@@ -213,6 +216,7 @@ fn walk(out: &mut Output, run: &Run, lines: &[StoryLine]) -> Result<()> {
         let style = match (step.result, step.kind) {
             (Outcome::Error, _) => TextStyle::Bad,
             (Outcome::Unknown, _) => TextStyle::Doubtful,
+            (_, StepKind::Effect) if faulty.contains(&step.id) => TextStyle::Bad,
             (_, StepKind::Effect) => TextStyle::Good,
             _ => TextStyle::Bold,
         };

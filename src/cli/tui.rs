@@ -48,7 +48,11 @@ impl Tui {
                 }
             },
         };
-        tui::run(runs, tui::Options { open, masker, objectives, select: None })?;
+        let last_look = context.last_look().filter(|_| self.bundle.is_none());
+        tui::run(
+            runs,
+            tui::Options { last_look, open, masker, objectives, ..tui::Options::default() },
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }

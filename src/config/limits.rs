@@ -77,6 +77,9 @@ pub const API_ANSWER_BYTES: usize = 1024 * MIB;
 /// The rows that one request may ask for.
 pub const API_ROWS: usize = 200;
 
+/// What one answer of `mcp` holds of the records. Clients refuse much more.
+pub const MCP_ANSWER_BYTES: usize = 32 * 1024;
+
 /// The steps of a scenario. Each that is under way has a thread.
 pub const SCENARIO_STEPS: usize = 256;
 /// The requests that one trial may make or get.

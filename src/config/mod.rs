@@ -186,15 +186,40 @@ pub struct Check {
 }
 
 /// Whom `serve` tells when a sealed run breaks a rule, or an objective is missed.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Alerts {
     /// Each alert is posted here, as JSON.
     pub webhook: Option<String>,
-    /// The variable that holds a bearer token for the webhook.
+    /// The form of that JSON.
+    pub format: AlertFormat,
+    /// The variable that holds a bearer token for the webhook, or PagerDuty's routing key.
     pub token_env: Option<String>,
     /// A program and its arguments. It gets each alert on standard input.
     pub command: Vec<String>,
+    /// After an alert, further runs with its cause wait this long, and are told together. Default: 1h.
+    pub digest: Age,
+}
+
+impl Default for Alerts {
+    fn default() -> Self {
+        let (webhook, format, token_env, command) = Default::default();
+        Self { webhook, format, token_env, command, digest: Age(Duration::from_secs(3_600)) }
+    }
+}
+
+/// The service whose JSON a webhook takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AlertFormat {
+    #[default]
+    Runproof,
+    /// An incoming webhook.
+    Slack,
+    /// Its `/api/v2/alerts`.
+    Alertmanager,
+    /// Its Events API, version 2.
+    Pagerduty,
 }
 
 /// What `serve` offers at `/metrics`.

@@ -1,14 +1,17 @@
-//! The captured runs that are built into the binary, and the way they get into a store.
+//! The captured runs that are built into the binary, and the way they and a generated day get into a
+//! store.
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, File, include_dir};
 
+use super::day;
 use crate::audit::AuditLog;
 use crate::audit::Location;
 use crate::audit::ledgers::Request;
 use crate::config::Config;
 use crate::ingest::Signal;
 use crate::server::{Address, Addresses, Client, Server};
+use crate::text::Time;
 
 /// Runs whose service records its ledger entries, and two with stock instrumentation alone.
 static CASES: [Dir; 3] = [
@@ -20,7 +23,16 @@ static CASES: [Dir; 3] = [
 /// The run in which a timeout leads to a second refund.
 pub const FEATURED: &str = "req-2001";
 
-/// Sends the captured runs through a real receiver into the store, and seals them. `token` is for
+/// Says which runs are real.
+pub const ORIGINS: &str =
+    "The runs named req-… were captured from real frameworks. Those named gen-… are generated.";
+/// The same in a line of the screen, with where to begin.
+pub const GREETING: &str =
+    "Enter opens a run, c the causes. req-… are captured; gen-… are generated.";
+/// The generated day ends shortly after the runs were captured.
+const END_OF_DAY: &str = "2026-12-25T11:20:00Z";
+
+/// Sends the runs through a real receiver into the store, and seals them. `token` is for
 /// a store that needs one.
 pub fn fill(location: &Location, config: &Config, token: Option<String>) -> Result<AuditLog> {
     // Nobody is to be alerted of these runs.
@@ -34,6 +46,8 @@ pub fn fill(location: &Location, config: &Config, token: Option<String>) -> Resu
         files(&CASES, ending)
             .try_for_each(|file| client.export(signal, file.contents().into()).map(drop))?;
     }
+    let day = day::generate(Time::parse(END_OF_DAY).context("the day has no end")?);
+    client.export(Signal::Traces, day.concat().into())?;
     drop(client);
     server.stop()?;
 
@@ -63,6 +77,8 @@ fn files(folders: &'static [Dir], ending: &str) -> impl Iterator<Item = &'static
 }
 
 fn is_embedded(id: &str) -> bool {
-    files(&CASES, "truth.json")
-        .any(|truth| truth.contents_utf8().is_some_and(|text| text.contains(&format!("\"{id}\""))))
+    id.starts_with(day::PREFIX)
+        || files(&CASES, "truth.json").any(|truth| {
+            truth.contents_utf8().is_some_and(|text| text.contains(&format!("\"{id}\"")))
+        })
 }

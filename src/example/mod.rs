@@ -6,9 +6,11 @@
 
 mod bookings;
 mod connector;
+mod day;
 pub mod demo;
 mod refunds;
 mod tools;
+mod turn;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -52,6 +52,9 @@ const COLUMNS: &[Column] = &[
     ("erasure", |run, _| run.erasure.as_ref().map(present::erasure)),
     ("sealed", |run, _| Some(run.sealed.to_string())),
     ("verified", |run, _| Some(run.verified.to_string())),
+    ("verdict", |run, _| run.verdict.clone()),
+    ("assignee", |run, _| run.assignee.clone()),
+    ("open", |run, _| Some(run.open.to_string())),
 ];
 
 fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> Option<String> {
@@ -62,14 +65,21 @@ fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> Option<String> {
 pub(super) struct Sheet(csv::Writer<BufWriter<File>>);
 
 impl Sheet {
-    pub fn new(mut out: BufWriter<File>) -> Result<Self> {
-        // Without a byte order mark Excel takes UTF-8 for the local code page.
-        out.write_all("\u{feff}".as_bytes())?;
-        let mut writer =
-            csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
-        writer.write_record(COLUMNS.iter().map(|(header, _)| header))?;
-        Ok(Self(writer))
+    pub fn new(out: BufWriter<File>) -> Result<Self> {
+        spreadsheet(out, COLUMNS.iter().map(|(header, _)| *header)).map(Self)
     }
+}
+
+/// Begins a file with its header.
+pub(super) fn spreadsheet<W: Write>(
+    mut out: W,
+    header: impl IntoIterator<Item = &'static str>,
+) -> Result<csv::Writer<W>> {
+    // Without a byte order mark Excel takes UTF-8 for the local code page.
+    out.write_all("\u{feff}".as_bytes())?;
+    let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
+    writer.write_record(header)?;
+    Ok(writer)
 }
 
 impl Sink for Sheet {
@@ -87,7 +97,7 @@ impl Sink for Sheet {
 
 /// An apostrophe makes text of what would be a formula. Where the list separator is a semicolon, a
 /// spreadsheet starts a new cell after each one, and after each line break too.
-fn cell(text: &str) -> String {
+pub(super) fn cell(text: &str) -> String {
     let mut cell = String::new();
     let mut units = 0;
     let mut may_start = true;

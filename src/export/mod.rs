@@ -1,11 +1,13 @@
 //! Writes runs to a file, whole or not at all, and records that in the chain.
 
+mod affected;
 mod bundle;
 mod csv;
 mod download;
 mod html;
 mod otlp;
 mod otlp_json;
+mod sqlite;
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -15,6 +17,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use tempfile::NamedTempFile;
+
+pub use affected::write_affected;
 
 use crate::audit::{AuditLog, Loaded, Mentions, Mistake, Runs, Scope, Source};
 use crate::chain::format::Admin;
@@ -35,6 +39,7 @@ named! {
         Csv = "csv",
         Html = "html",
         Otlp = "otlp",
+        Sqlite = "sqlite",
     }
 }
 
@@ -47,6 +52,9 @@ impl Format {
             Self::Csv => "A row for each run, for spreadsheets",
             Self::Html => "A report in one page",
             Self::Otlp => "The spans and logs, as lines of OTLP/JSON",
+            Self::Sqlite => {
+                "Tables of runs, actions, effects, findings and notes, for any SQL tool"
+            }
         }
     }
 
@@ -152,7 +160,6 @@ fn from_store(
 
     let unwritable = || format!("cannot write {}", out.display());
     let staged = stage(out)?;
-    let folder = staged.path().with_file_name("");
     let masker = request.mask.then(|| Masker::for_display(log.config())).transpose()?;
     let checkpoint = log.head()?.checkpoint;
     let scope = Scope {
@@ -160,7 +167,7 @@ fn from_store(
         may_name: Some(&|id| asked.contains(id)),
         as_ended: false,
     };
-    let mut sink = sink(log, request, BufWriter::new(staged.reopen()?), &folder, checkpoint)?;
+    let mut sink = sink(log, request, &staged, checkpoint)?;
     let mut seals = Vec::new();
     for (done, id) in ids.iter().enumerate() {
         progress(done, ids.len());
@@ -237,10 +244,10 @@ fn load_sound(log: &mut AuditLog, id: &str, scope: Scope) -> Result<Loaded> {
 fn sink(
     log: &mut AuditLog,
     request: &Request,
-    out: BufWriter<File>,
-    folder: &Path,
+    staged: &NamedTempFile,
     checkpoint: Checkpoint,
 ) -> Result<Box<dyn Sink>> {
+    let (out, folder) = (BufWriter::new(staged.reopen()?), &staged.path().with_file_name(""));
     Ok(match request.format {
         Format::Bundle => Box::new(bundle::Evidence::new(log, request, out, folder, checkpoint)?),
         Format::Jsonl => Box::new(Lines(out)),
@@ -249,6 +256,7 @@ fn sink(
             Box::new(html::Page { report: html::Report::new(folder, request, checkpoint)?, out })
         }
         Format::Otlp => Box::new(otlp::Requests(out)),
+        Format::Sqlite => Box::new(sqlite::Database::new(staged.path())?),
     })
 }
 

@@ -241,16 +241,17 @@ impl FrozenFiles {
 
     /// Builds the tables anew. Run numbers differ between builds, so rows are compared by run id.
     fn compare_tables(&self, chain: &Snapshot, problems: &mut Problems) -> Result<()> {
-        const LISTINGS: [(&str, &str); 9] = [
+        const LISTINGS: [(&str, &str); 10] = [
             (
                 "run",
-                "SELECT id, touched, start, end, status, complete, unsealed, seal, erasure, sealed_members, facets,
+                "SELECT id, touched, arrived, start, end, status, complete, unsealed, seal, erasure, sealed_members, facets,
                  json_remove(summary, '$.sealed') FROM runs WHERE status IS NOT NULL OR summary IS NOT NULL OR seal IS NOT NULL ORDER BY id",
             ),
             ("trace group", "SELECT name, members FROM trace_groups ORDER BY name"),
             ("producer", "SELECT hex(trace), span, run, hops, since FROM producers ORDER BY 1, 2"),
             ("link of trace group", "SELECT (SELECT name FROM trace_groups WHERE rowid = trace_group), trace, span FROM links ORDER BY 1, 2, 3"),
             ("facts of run", "SELECT (SELECT id FROM runs WHERE number = run), effects FROM facts ORDER BY 1"),
+            ("setup of run", "SELECT (SELECT id FROM runs WHERE number = run), start, end, setup, trouble FROM setups ORDER BY 1"),
             ("turn of run", "SELECT (SELECT id FROM runs WHERE number = run), session, part, start, tiebreak, carried FROM turns ORDER BY 1, 2, 3"),
             ("claim of run", "SELECT (SELECT id FROM runs WHERE number = run), key, time, tiebreak, reach, is_timeless, family, id_shape, is_committed FROM claims ORDER BY 1, 2, 3"),
             ("ledger row", "SELECT position, entry, correlation_id, is_stray, import, run IS NULL, (SELECT id FROM runs WHERE number = run) FROM ledger_rows ORDER BY 1"),

@@ -112,7 +112,7 @@ impl<'a> Texts<'a> {
             }
             Kind::Note => {
                 let note: Note = record.message(Kind::Note).unwrap_or_default();
-                [note.text, note.verdict, note.author]
+                [note.text, note.verdict, note.author, note.assignee]
                     .into_iter()
                     .for_each(|text| self.add(text.into()));
             }

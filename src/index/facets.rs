@@ -27,10 +27,18 @@ named! {
         User = "user",
         Session = "session",
         Subject = "subject",
+        Cause = "cause",
+        Owner = "owner",
+        Verdict = "verdict",
+        Assignee = "assignee",
+        Is = "is",
     }
 }
 
 impl Field {
+    /// The one value of `is:`.
+    pub const OPEN: &str = "open";
+
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|field| field.name() == name)
     }
@@ -57,6 +65,12 @@ impl FacetSet {
         set.add(Field::Run, [&run.correlation_id]);
         set.add(Field::Run, &facets.traces);
         set.add(Field::Finding, BTreeSet::from_iter(run.findings.iter().map(|it| &it.rule)));
+        let faults = || run.findings.iter().filter_map(|it| Some((it.cause.as_ref()?, &it.owner)));
+        set.add(Field::Cause, BTreeSet::from_iter(faults().map(|(cause, _)| &cause.id)));
+        set.add(Field::Owner, BTreeSet::from_iter(faults().flat_map(|(_, owner)| owner)));
+        set.add(Field::Verdict, &run.verdict);
+        set.add(Field::Assignee, &run.assignee);
+        set.add(Field::Is, run.open.then_some(Field::OPEN));
         set.add(Field::Tool, &facets.tools);
         set.add(Field::Model, &facets.models);
         set.add(Field::Service, &facets.services);

@@ -37,6 +37,9 @@ pub struct Hit {
     pub failed: bool,
     #[serde(default)]
     pub doubtful: bool,
+    /// When its last news was chained.
+    #[serde(default)]
+    pub arrived: Time,
 }
 
 /// An order in which hits are listed.
@@ -85,13 +88,13 @@ impl Search {
     }
 }
 
-const HIT_COLUMNS: &str = "number, start, end, status = 'failed', status = 'doubtful'";
+const HIT_COLUMNS: &str = "number, start, end, status = 'failed', status = 'doubtful', arrived";
 
 /// Reads [`HIT_COLUMNS`], and the facets that follow them.
 fn hit_in<F: FromSql>(row: &rusqlite::Row) -> rusqlite::Result<(Hit, F)> {
     let (start, end) = (time_in(row, 1)?, time_in(row, 2)?);
-    let hit = Hit { run: row.get(0)?, start, end, failed: row.get(3)?, doubtful: row.get(4)? };
-    Ok((hit, row.get(5)?))
+    let (failed, doubtful, arrived) = (row.get(3)?, row.get(4)?, time_in(row, 5)?);
+    Ok((Hit { run: row.get(0)?, start, end, failed, doubtful, arrived }, row.get(6)?))
 }
 
 impl View<'_> {

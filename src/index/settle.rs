@@ -14,7 +14,7 @@ use super::tables::RunNumber;
 use super::trace_groups::{grouping_key_of, trace_group_of};
 use super::turns::{EarlierRun, Turn};
 use crate::analysis::{self, Context, RunPart};
-use crate::chain::Problems;
+use crate::chain::{Kind, Problems};
 use crate::model::Run;
 use crate::model::facts::Carried;
 use crate::text::Time;
@@ -147,6 +147,7 @@ impl Pass<'_> {
         }
 
         self.drafts.borrow_mut().forget(number);
+        let (mut setup, mut arrived) = (None, Time(0));
         let listed = match (members.records.is_empty(), row.erasure) {
             (false, _) => {
                 let run = reading.outline(&Context { sealed, neighbours, earlier });
@@ -158,6 +159,12 @@ impl Pass<'_> {
                         self.chain,
                     )?;
                 }
+                // A ledger's row that bears a run out is no news.
+                let has_cause = run.findings.iter().any(|finding| finding.cause.is_some());
+                let is_news = |kind| kind != Kind::Note && (has_cause || kind != Kind::LedgerRow);
+                let news = members.records.iter().rfind(|record| is_news(record.kind()));
+                arrived = news.map_or(arrived, |record| record.time());
+                setup = Some((reading.setup(), run.trouble(arrived)));
                 Some((reading.summary(&run), FacetSet::of_run(&run), None))
             }
             (true, Some(position)) => {
@@ -176,13 +183,14 @@ impl Pass<'_> {
                 .map(|time| time.or(*erased).or(touched))
         });
         let [start, end] = times.unwrap_or_default().map(|time| time.map_or(0, Time::to_sql));
+        self.tables().put_setup((number, start, end), setup)?;
         let no_facets = FacetSet::default();
         // A row with nothing left to say stays only so that the text index drops the run.
         let id = (listed.is_some() || row.seal.is_some()).then_some(&members.id);
         self.db
             .prepare_cached(
                 "UPDATE runs SET id = ?2, changed = coalesce(?3, changed), touched = ?4, start = ?5, end = ?6, status = ?7,
-                 complete = ?8, unsealed = ?9, facets = ?10, summary = ?11,
+                 complete = ?8, unsealed = ?9, facets = ?10, summary = ?11, arrived = ?13,
                  restated = coalesce(iif(summary != ?11, ?12, NULL), restated) WHERE number = ?1",
             )?
             .execute(params![
@@ -197,7 +205,8 @@ impl Pass<'_> {
                 !sealed,
                 listed.as_ref().map_or(&no_facets, |(_, facets, _)| facets),
                 listed.as_ref().map(|(summary, ..)| serde_json::to_string(summary)).transpose()?,
-self.restated.get(&number),
+                self.restated.get(&number),
+                arrived.to_sql(),
             ])?;
         Ok(())
     }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Action, Approval, Effect, Erasure, Facets, Finding, Message, Net, Note, Part, PassedOver, Run,
-    Step, StepEvent, StepId,
+    Stake, Step, StepEvent, StepId,
 };
 use crate::mask::{Masker, NUMBERED_PLACEHOLDER};
 
@@ -39,6 +39,12 @@ impl Run {
         };
         MaskingPass(&masker).run(self);
         masker
+    }
+
+    /// The words of notes that also stand outside them: verdicts, and the assignee.
+    pub fn labels(&mut self) -> impl Iterator<Item = &mut String> {
+        let given = self.findings.iter_mut().filter_map(|it| Some(&mut it.verdict.as_mut()?.word));
+        given.chain(&mut self.verdict).chain(&mut self.assignee)
     }
 
     /// Whether a server has hidden some of this part of the run.
@@ -87,11 +93,11 @@ impl MaskingPass<'_> {
         #[rustfmt::skip]
         let Run {
             correlation_id, problems, prompt, reply, llm_model, facets, actions, ledger, net, findings,
-            approvals, passed_over, notes, erasure, steps, resources,
+            approvals, passed_over, notes, erasure, steps, resources, verdict, assignee, open: _,
             status: _, sealed: _, verified: _, timestamps: _, prompt_hash: _, llm_calls: _,
             input_tokens: _, output_tokens: _, spans: _, logs: _, came_masked: _,
         } = run;
-        self.known([prompt, reply, llm_model]);
+        self.known([prompt, reply, llm_model, verdict, assignee]);
         self.texts(problems.iter_mut().chain([correlation_id]));
         let Facets { services, models, tools, users, sessions, subjects, traces: _ } = facets;
         self.texts([services, models, tools, users, sessions, subjects].into_iter().flatten());
@@ -121,21 +127,39 @@ impl MaskingPass<'_> {
             self.known([id, subject, tool, run]);
             self.step_ids(step);
         }
-        for Finding { summary, owner, steps, runs, rule: _, severity: _, doubt: _ } in findings {
-            self.step_ids(steps);
-            self.texts(runs.iter_mut().chain(owner).chain([summary]));
-        }
+        findings.iter_mut().for_each(|finding| self.finding(finding));
         for PassedOver { step, call, reason } in passed_over {
             self.texts([&mut step.0, call, reason]);
         }
-        for Note { author, text, verdict, time: _ } in notes {
-            self.texts(verdict.iter_mut().chain([author, text]));
+        for Note { author, text, verdict, assignee, time: _ } in notes {
+            self.texts([author, text]);
+            self.known([verdict, assignee]);
         }
         if let Some(Erasure { by, reason, time: _ }) = erasure {
             self.texts([by, reason]);
         }
         steps.iter_mut().for_each(|step| self.step(step));
         resources.iter_mut().for_each(|resource| self.object(resource));
+    }
+
+    fn finding(&self, finding: &mut Finding) {
+        #[rustfmt::skip]
+        let Finding {
+            summary, owner, steps, runs, cause, at_stake, verdict, rule: _, severity: _, doubt: _,
+        } = finding;
+        self.step_ids(steps);
+        self.texts(runs.iter_mut().chain(owner).chain([summary]));
+        self.texts(verdict.iter_mut().map(|verdict| &mut verdict.word));
+        for Stake { kind, subject, entry, currency, step, amount: _ } in at_stake {
+            self.texts([kind]);
+            self.known([subject, entry, currency]);
+            self.step_ids(step);
+        }
+        // The id is a hash of these words, and would confirm a guess at any that is hidden.
+        if let Some(mut cause) = cause.take() {
+            self.texts(cause.tool.iter_mut().chain([&mut cause.summary]));
+            finding.set_cause(cause.tool, cause.summary);
+        }
     }
 
     fn effect(&self, effect: &mut Effect) {

@@ -90,6 +90,10 @@ impl Amount {
         Self(self.0.saturating_add(other.0))
     }
 
+    pub fn minus(self, other: Self) -> Self {
+        self.plus(other.negated())
+    }
+
     /// `49.90 EUR`.
     pub fn with(self, currency: Option<&str>) -> String {
         let amount = self.padded(currency);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::facts::{self, Decision};
-use super::{Amount, Effect, Net, StepId};
+use super::{Amount, Cause, Effect, Net, Stake, StepId, Verdict, short_hash};
 use crate::chain::Position;
 use crate::text::Time;
 use crate::text::named;
@@ -51,6 +51,14 @@ pub struct Run {
     #[serde(default)]
     pub passed_over: Vec<PassedOver>,
     pub notes: Vec<Note>,
+    /// The latest that a reviewer gave.
+    #[serde(default)]
+    pub verdict: Option<String>,
+    #[serde(default)]
+    pub assignee: Option<String>,
+    /// It has an error or a doubt that no verdict has closed.
+    #[serde(default)]
+    pub open: bool,
     /// Present if the run's content was erased.
     pub erasure: Option<Erasure>,
     /// Parents before their children, and siblings in order of starting.
@@ -201,9 +209,39 @@ pub struct Finding {
     pub steps: Vec<StepId>,
     /// Other runs that are part of it.
     pub runs: Vec<String>,
+    /// Null for a warning that is no doubt.
+    #[serde(default)]
+    pub cause: Option<Cause>,
+    #[serde(default)]
+    pub at_stake: Vec<Stake>,
+    #[serde(default)]
+    pub verdict: Option<Verdict>,
 }
 
 impl Finding {
+    pub fn has_cause(&self, id: &str) -> bool {
+        self.cause.as_ref().is_some_and(|cause| cause.id == id)
+    }
+
+    /// Gives an error or a doubt its cause. `summary` has no ids and numbers.
+    pub fn set_cause(&mut self, tool: Option<String>, summary: String) {
+        self.cause = (self.doubt || self.severity == Severity::Error)
+            .then(|| Cause::new((&self.rule, self.label()), self.owner.as_deref(), tool, summary));
+    }
+
+    /// Whether it is an error or a doubt that no verdict has closed.
+    pub fn is_open(&self) -> bool {
+        self.cause.is_some() && !self.verdict.as_ref().is_some_and(|it| Verdict::closes(&it.word))
+    }
+
+    /// The name by which a note refers to it. It changes with the finding's weight and evidence, and
+    /// not with its wording. Notes in the chain hold it, so the way it is made must stay.
+    pub fn mark(&self) -> String {
+        let mut steps: Vec<&str> = self.steps.iter().map(|step| step.as_str()).collect();
+        steps.sort_unstable();
+        short_hash([&self.rule, self.label()].into_iter().chain(steps), 32)
+    }
+
     /// The word for a person: `error`, `doubt` or `warning`.
     pub fn label(&self) -> &'static str {
         if self.doubt { "doubt" } else { self.severity.name() }
@@ -217,6 +255,9 @@ pub struct Note {
     pub author: String,
     pub text: String,
     pub verdict: Option<String>,
+    /// Whom it hands the run to.
+    #[serde(default)]
+    pub assignee: Option<String>,
 }
 
 // The record of who erased a run's content, when and why.
@@ -413,4 +454,13 @@ pub struct Summary {
     pub title: String,
     /// What the run changed, in a few words.
     pub changes: String,
+    /// The money among those changes.
+    #[serde(default)]
+    pub amounts: String,
+    #[serde(default)]
+    pub verdict: Option<String>,
+    #[serde(default)]
+    pub assignee: Option<String>,
+    #[serde(default)]
+    pub open: bool,
 }

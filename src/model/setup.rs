@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Run, StepKind};
-use crate::text::{json, words};
+use super::{Message, Run, StepKind};
+use crate::text::{brief, json, words};
 
-const PROMPT_VERSIONS: [&str; 8] = [
+/// The attributes that state a prompt's version, the most trusted first.
+pub const PROMPT_VERSIONS: [&str; 8] = [
     "gen_ai.prompt.version",
     "prompt.version",
     "prompt_version",
@@ -35,6 +36,50 @@ const PARAMETER_PREFIXES: [&str; 3] = ["gen_ai.request.", "llm.request.", "ai.se
 const PARAMETER_LISTS: [&str; 2] =
     ["llm.invocation_parameters", "langfuse.observation.model.parameters"];
 
+/// A run's agent, versions, model and prompt, as one text that is equal for runs that share them.
+#[derive(Default)]
+pub struct Setup(pub String);
+
+impl Setup {
+    pub const MODEL: &str = "model";
+    pub const PROMPT: &str = "prompt";
+
+    /// `versions` has services, each with a version of its.
+    pub fn new(
+        agent: Option<&str>,
+        versions: BTreeSet<(String, String)>,
+        model: Option<&str>,
+        prompts: BTreeSet<String>,
+    ) -> Self {
+        const MOST_PARTS: usize = 32;
+        let parts = (model.map(|model| (Self::MODEL, model)).into_iter())
+            .chain(prompts.iter().map(|prompt| (Self::PROMPT, &**prompt)))
+            .chain(versions.iter().map(|(service, version)| (&**service, &**version)));
+        let lines = parts.map(|(of, value)| format!("\n{}\t{}", brief(of), brief(value)));
+        Self(brief(agent.unwrap_or_default()) + &lines.take(MOST_PARTS).collect::<String>())
+    }
+
+    /// The service that decided to act.
+    pub fn agent(text: &str) -> &str {
+        text.split('\n').next().unwrap_or_default()
+    }
+
+    /// Each value, after what it is of: the model, the prompt, or a service for its version.
+    pub fn parts(text: &str) -> impl Iterator<Item = (&str, &str)> {
+        text.lines().filter_map(|line| line.split_once('\t'))
+    }
+
+    pub fn system_prompt(input: &[Message]) -> Option<String> {
+        let told = input.iter().filter(|message| message.role == "system");
+        crate::text::non_empty(&told.filter_map(Message::text).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// The version of a system prompt for which none is stated.
+    pub fn version_of(prompt: &str) -> String {
+        format!("sha256:{}", hex::encode(&Sha256::digest(prompt)[..6]))
+    }
+}
+
 impl Run {
     /// The values that an attribute has on any step or process, each once.
     pub fn attribute(&self, name: &str) -> BTreeSet<String> {
@@ -49,20 +94,26 @@ impl Run {
 
     /// The system prompt of the first model call that has one.
     pub fn system_prompt(&self) -> Option<String> {
-        self.steps.iter().filter_map(|step| step.call.as_ref()).find_map(|call| {
-            let told = call.input.iter().filter(|message| message.role == "system");
-            crate::text::non_empty(
-                &told.filter_map(|told| told.text()).collect::<Vec<_>>().join("\n"),
-            )
-        })
+        let mut calls = self.steps.iter().filter_map(|step| step.call.as_ref());
+        calls.find_map(|call| Setup::system_prompt(&call.input))
+    }
+
+    pub fn setup(&self) -> Setup {
+        let deciders = [StepKind::Model, StepKind::Action].map(|kind| self.steps_of(kind).last());
+        let decider = deciders.into_iter().flatten().chain(self.steps.first()).next();
+        let versions = self.service_versions();
+        let versions = versions.iter().flat_map(|(service, all)| {
+            all.iter().map(|version| (service.clone(), version.clone()))
+        });
+        let agent = decider.and_then(|step| step.service.as_deref());
+        Setup::new(agent, versions.collect(), self.llm_model.as_deref(), self.prompt_versions())
     }
 
     /// The versions that attributes state, or else the start of the system prompt's SHA-256.
     pub fn prompt_versions(&self) -> BTreeSet<String> {
         let mut stated = PROMPT_VERSIONS.iter().map(|name| self.attribute(name));
         stated.find(|versions| !versions.is_empty()).unwrap_or_else(|| {
-            let hash = |prompt| format!("sha256:{}", hex::encode(&Sha256::digest(prompt)[..6]));
-            self.system_prompt().map(hash).into_iter().collect()
+            self.system_prompt().iter().map(|prompt| Setup::version_of(prompt)).collect()
         })
     }
 

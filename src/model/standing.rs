@@ -38,6 +38,7 @@ impl Run {
             !had_others || !finding.runs.is_empty() || own.count() > 1
         });
         if self.findings.len() < before {
+            self.open = self.findings.iter().any(|finding| finding.is_open());
             self.status = if self.findings.iter().any(|it| it.severity == Severity::Error) {
                 Status::Failed
             } else if self.findings.iter().any(|it| it.doubt) {

@@ -1,6 +1,6 @@
 //! A run's line in a list, which the index keeps, and what remains of a run once it is erased.
 
-use super::{Erasure, Net, Run, Status, StepKind, Summary};
+use super::{Erasure, Money, Net, Run, Status, StepKind, Summary, Sums};
 use crate::chain::format::Admin;
 use crate::chain::{Kind, Record};
 use crate::text::brief;
@@ -25,7 +25,15 @@ impl Run {
                 if effect.replayed { "replayed" } else { effect.state.name() }
             )
         });
+        let mut amounts = Sums::default();
+        for net in self.net.iter().filter(|net| net.entries > 0) {
+            amounts.add(net.amount, &net.currency);
+        }
         Summary {
+            amounts: Money::describe(&amounts.finish()),
+            verdict: self.verdict.clone(),
+            assignee: self.assignee.clone(),
+            open: self.open,
             correlation_id: self.correlation_id.clone(),
             status: self.status,
             sealed: self.sealed,

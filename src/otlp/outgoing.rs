@@ -98,8 +98,15 @@ impl Span {
     }
 
     /// Ends it now, as an OTLP request. Such requests can be joined end to end.
-    pub fn end(mut self, resource: Value) -> Vec<u8> {
-        self.raw.end_time_unix_nano = Time::now().0;
+    pub fn end(self, resource: Value) -> Vec<u8> {
+        let start = Time(self.raw.start_time_unix_nano);
+        self.dated(start..Time::now(), resource)
+    }
+
+    /// The same for a span that is said to have taken this period.
+    pub fn dated(mut self, period: std::ops::Range<Time>, resource: Value) -> Vec<u8> {
+        (self.raw.start_time_unix_nano, self.raw.end_time_unix_nano) =
+            (period.start.0, period.end.0);
         let group = trace::ResourceSpans {
             resource: Some(Resource { attributes: pairs(resource), ..Default::default() }),
             scope_spans: vec![trace::ScopeSpans { spans: vec![self.raw], ..Default::default() }],
@@ -109,7 +116,8 @@ impl Span {
     }
 }
 
-fn message(role: &str, text: &str) -> String {
+/// The value of an attribute that holds one message.
+pub fn message(role: &str, text: &str) -> String {
     json!([{"role": role, "parts": [{"type": "text", "content": text}]}]).to_string()
 }
 

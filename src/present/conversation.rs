@@ -1,7 +1,7 @@
 //! A session as a conversation: who said what, what was done, and the ledger as it grows.
 
 use super::phrases::{step_remark, step_result, step_title};
-use super::story::story;
+use super::story::{faulty_effects, story};
 use crate::model::{Net, Outcome, Run, Session, Severity, StepKind};
 use crate::text::count;
 
@@ -20,7 +20,6 @@ pub struct Passage {
 pub enum Tone {
     Spoken,
     Plain,
-    Good,
     Doubtful,
     Bad,
 }
@@ -47,7 +46,7 @@ pub fn conversation(session: &Session) -> Vec<(&Run, Vec<Passage>)> {
         let mut passages = passages(run, before);
         passages.extend(net.map(|net| Passage {
             label: "Ledger",
-            tone: Tone::Good,
+            tone: if faulty_effects(run).is_empty() { Tone::Plain } else { Tone::Bad },
             text: standing(&net),
         }));
         (run, passages)

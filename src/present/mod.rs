@@ -4,17 +4,19 @@
 //! computed from what this module gives: figures and comparisons read the run itself.
 
 mod answer;
+mod causes;
 mod conversation;
 mod phrases;
 mod story;
 
 pub use answer::{Answer, answer};
+pub use causes::{at_stake, cause_facts, cause_sentence, cause_state, leaning, trend};
 pub use conversation::{Passage, Tone, conversation, session_title};
 pub use phrases::{
-    effect_state, erasure, finding_rules, headline, note, offset, percent, period, records,
-    step_remark, step_result, step_title, usage, who,
+    effect_state, erasure, finding_rules, headline, note, offset, percent, period, records, review,
+    step_remark, step_result, step_title, usage, verdict, who,
 };
-pub use story::{StoryLine, span_tree, story};
+pub use story::{StoryLine, faulty_effects, span_tree, story};
 
 /// Whether the user allows colour, which `NO_COLOR` forbids.
 pub fn wants_colour() -> bool {

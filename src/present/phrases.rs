@@ -1,7 +1,9 @@
 //! The short phrases in which `show`, the UI and reports all describe the parts of a run.
 
 use crate::analysis::without_envelopes;
-use crate::model::{Effect, Erasure, Note, Outcome, Run, State, Status, Step, StepKind, Summary};
+use crate::model::{
+    Effect, Erasure, Note, Outcome, Run, State, Status, Step, StepKind, Summary, Verdict,
+};
 use crate::text::{brief, count, duration, json, one_line};
 
 /// `2026-03-01 14:30:00 UTC, 2.1 s`.
@@ -46,7 +48,9 @@ pub fn usage(run: &Run) -> Option<String> {
 /// `2026-03-01 14:30:00 UTC, ann [confirmed]: refund reversed`.
 pub fn note(note: &Note) -> String {
     let verdict = note.verdict.as_ref().map(|verdict| format!(" [{verdict}]")).unwrap_or_default();
-    format!("{} UTC, {}{verdict}: {}", note.time.to_seconds(), note.author, note.text)
+    let assignee = note.assignee.as_ref().map(|name| format!(" [to {name}]")).unwrap_or_default();
+    let text = if note.text.is_empty() { String::new() } else { format!(": {}", note.text) };
+    format!("{} UTC, {}{verdict}{assignee}{text}", note.time.to_seconds(), note.author)
 }
 
 /// `erased 2026-03-01 14:30:00 UTC by ann: on request`.
@@ -138,4 +142,21 @@ pub fn percent(rate: f64) -> String {
     };
     let text = (1..=6).map(|digits| format!("{:.digits$}", rate * 100.0)).find(is_telling);
     format!("{}%", text.unwrap_or_else(|| (rate * 100.0).to_string()).trim_end_matches(".0"))
+}
+
+/// A run's latest verdict, or that something in it is open in spite of that.
+pub fn verdict(word: Option<&str>, is_open: bool) -> &str {
+    match word {
+        Some(word) if is_open && Verdict::closes(word) => "still open",
+        word => word.unwrap_or_default(),
+    }
+}
+
+/// `resolved, assigned to ann`.
+pub fn review(run: &Run) -> Option<String> {
+    let parts = [
+        crate::text::non_empty(verdict(run.verdict.as_deref(), run.open)),
+        run.assignee.as_ref().map(|name| format!("assigned to {name}")),
+    ];
+    crate::text::non_empty(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }

@@ -13,13 +13,13 @@ use super::protocol::{self, Joined, JsonRoute, Known, Route, WithHead};
 use super::rebuild::rebuild;
 use crate::audit::ledgers::{self, ImportedLedger, Imports, Page};
 use crate::audit::{
-    Anchors, Download, Downloaded, Downloads, Listed, ListedRow, Mentions, Role, Runs, Source,
-    Token, Tokens,
+    Anchors, Download, Downloaded, Downloads, Listed, ListedCause, ListedRow, Mentions, Role, Runs,
+    Source, Token, Tokens,
 };
 use crate::chain::{Position, Problem};
 use crate::config::limits;
 use crate::index::{Hit, Query, RunNumber, Search};
-use crate::model::{Run, Summary};
+use crate::model::{NewNote, Run, Summary};
 use crate::net::{Http, is_loopback, tls};
 
 /// Rows are fetched this many at a time, since a list is read downwards.
@@ -41,6 +41,7 @@ pub struct Remote {
     token: Option<String>,
     pinned: Pinned,
     is_masked: bool,
+    token_name: String,
     /// The latest search's hits.
     hits: Vec<RunNumber>,
     ahead: RowsAhead,
@@ -82,6 +83,7 @@ impl Remote {
             token,
             pinned: Pinned::in_folder(state),
             is_masked: false,
+            token_name: String::new(),
             hits: Vec::new(),
             ahead: RowsAhead::default(),
         };
@@ -166,6 +168,7 @@ impl Remote {
         let WithHead { head } = serde_json::from_slice(&body).with_context(unreadable)?;
         let answer = serde_json::from_slice(&body).with_context(unreadable)?;
         self.is_masked = head.masked;
+        self.token_name.clone_from(&head.name);
         Ok(Checked { trusted: self.pinned.accept(&head, &seen)?, changes: head.changes, answer })
     }
 
@@ -267,13 +270,19 @@ impl Runs for Remote {
         true
     }
 
-    fn note(&mut self, id: &str, text: &str, verdict: Option<&str>) -> Result<Position> {
-        let note = protocol::AddNote {
-            run: id.to_owned(),
-            text: text.to_owned(),
-            verdict: verdict.map(str::to_owned),
-        };
-        Ok(self.ask(&note)?.record)
+    fn reviewer(&self) -> String {
+        self.token_name.clone()
+    }
+
+    fn note(&mut self, ids: &[String], note: &NewNote) -> Result<Position> {
+        ids.chunks(limits::API_ROWS).try_fold(Position::ZERO, |_, runs| {
+            let request = protocol::AddNote { run: None, runs: runs.to_vec(), note: note.clone() };
+            Ok(self.ask(&request)?.record)
+        })
+    }
+
+    fn causes(&mut self, search: &Search) -> Result<Vec<ListedCause>> {
+        Ok(self.ask(&protocol::GetCauses(search.into()))?.causes)
     }
 
     fn stamp(&mut self, id: &str) -> Result<Option<(usize, Summary)>> {

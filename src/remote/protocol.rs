@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::ledgers::Ledgers;
-use crate::audit::{self, ListedRow, Role, Token, ledgers};
+use crate::audit::{self, ListedCause, ListedRow, Role, Token, ledgers};
 use crate::bundle::{Encoded, Entry};
 use crate::chain::{Hash, Position};
 use crate::config::{Api, Findings, NamedEffect, Words};
@@ -52,6 +52,7 @@ routes! {
     GetHead: "head", Review => Nothing;
     Search: "search", Review => Hits;
     GetRows: "rows", Review => Rows;
+    GetCauses: "causes", Review => Causes;
     GetRun: "run", Review => RunAnswer;
     AddNote: "note", Review => Chained;
     Export: "export", Audit;
@@ -100,6 +101,9 @@ pub struct Head {
     /// A counter that changes whenever any run may have, and not when one is only read.
     #[serde(rename = "clock")]
     pub changes: u64,
+    /// The token's name.
+    #[serde(default)]
+    pub name: String,
 }
 
 /// The body of an answer that is a failure.
@@ -162,6 +166,16 @@ pub struct Hits {
     pub hits: Vec<Hit>,
 }
 
+/// Asks for the causes of the runs that match.
+#[derive(Serialize, Deserialize)]
+pub struct GetCauses(pub Search);
+
+/// The worst first.
+#[derive(Serialize, Deserialize)]
+pub struct Causes {
+    pub causes: Vec<ListedCause>,
+}
+
 /// Asks for some runs' lines of a list.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -200,12 +214,14 @@ pub struct RunAnswer {
     pub proofs: Option<Proofs>,
 }
 
-/// Asks to chain a note on a run.
+/// Asks to chain a note on a run, or on each of several.
 #[derive(Serialize, Deserialize)]
 pub struct AddNote {
-    pub run: String,
-    pub text: String,
-    pub verdict: Option<String>,
+    pub run: Option<String>,
+    #[serde(default)]
+    pub runs: Vec<String>,
+    #[serde(flatten)]
+    pub note: model::NewNote,
 }
 
 /// The position of the record that was chained.

@@ -3,6 +3,7 @@
 mod brief;
 mod enums;
 mod escape;
+mod general;
 mod ids;
 pub mod json;
 mod names;
@@ -14,6 +15,7 @@ mod width;
 pub use brief::brief;
 pub(crate) use enums::named;
 pub use escape::{escaped_json, one_line, visible, visible_lines, without_blobs};
+pub use general::in_general;
 pub use ids::{are_of_one_series, bare_id, looks_like_id};
 pub use names::{nearest, singular, words};
 pub use pattern::fits;

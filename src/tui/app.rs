@@ -8,28 +8,29 @@ use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
 use super::Options;
-use super::keys::{self, Action, Direction, Motion, Screens};
-use super::list::List;
+use super::causes::Causes;
+use super::keys::{self, Action, Direction, Motion};
+use super::list::{List, Scope};
+use super::notes::{self, Target};
 use super::pages::Page;
 use super::reader::Reader;
 use super::reports::Report;
 use super::run::{RunScreen, Shown};
+use super::screen::Screen;
 use super::terminal_request::TerminalRequest;
 use super::theme::TextStyle;
-use super::worker::{Request, WorkerMessage, discard};
+use super::worker::{Reply, Request, WorkerMessage, discard};
 use crate::audit::Listed;
 use crate::check::metrics::MetricsQuery;
 use crate::config::limits;
+use crate::index::{Field, Query, Search};
+use crate::text::Time;
 
 /// Going deeper than this forgets the oldest screen but the first.
 const MOST_SCREENS: usize = 32;
 
-/// One screen on the stack.
-pub enum Screen {
-    List(Box<List>),
-    Run(Box<RunScreen>),
-    Reader(Box<Reader>),
-}
+/// Keys that are kept while a screen is read.
+const MOST_TYPED_AHEAD: usize = 1_000;
 
 /// The line in which the user is typing a search, a note or a file's name.
 pub struct Prompt {
@@ -38,6 +39,8 @@ pub struct Prompt {
     pub input: Input,
     /// The search to go back to if it is cancelled.
     before: String,
+    /// The runs that a note would be on, and what to call them.
+    pub target: Option<(Target, String)>,
 }
 
 /// Where the runs come from.
@@ -59,59 +62,39 @@ pub struct App {
     /// It has the `review` role at a server.
     pub(super) is_reviewer: bool,
     pub(super) origin: Origin,
-    /// Enter was pressed before the list knew its selection.
-    opens_when_known: bool,
+    /// The name under which runs are assigned to whoever is looking.
+    reviewer: String,
+    last_look: Option<Time>,
+    /// When the newest run that was listed had been chained.
+    pub(super) looked_to: Option<Time>,
+    /// A key that was pressed before the screen knew what it is for, and all input since.
+    typed_ahead: Vec<Event>,
     /// The run that the next one is compared with.
     marked: Option<String>,
     writes: Vec<Request>,
 }
 
-impl Screen {
-    pub fn kind(&self) -> Screens {
-        match self {
-            Self::List(_) => keys::LIST,
-            Self::Run(_) => keys::RUN,
-            Self::Reader(_) => keys::READER,
-        }
-    }
-
-    fn ticket(&self) -> u64 {
-        match self {
-            Self::List(list) => list.ticket,
-            Self::Run(run) => run.ticket,
-            Self::Reader(reader) => reader.ticket,
-        }
-    }
-
-    pub fn search_text(&self) -> &str {
-        match self {
-            Self::List(list) => &list.search,
-            Self::Run(run) => &run.search,
-            Self::Reader(reader) => &reader.search,
-        }
-    }
-
-    fn search(&mut self, text: &str) {
-        match self {
-            _ if self.search_text() == text => {}
-            Self::List(list) => list.search(text),
-            Self::Run(run) => run.search(text),
-            Self::Reader(reader) => reader.search(text),
-        }
-    }
-}
-
 impl App {
-    pub fn new(options: &Options, origin: Origin) -> Self {
+    pub fn new(
+        options: &Options,
+        origin: Origin,
+        reviewer: String,
+        last_look: Option<Time>,
+    ) -> Self {
+        let mut list = List::new(None, reviewer.clone(), last_look);
+        list.select.clone_from(&options.select);
         let mut app = Self {
-            top: Screen::List(Box::new(List::new(None, options.select.clone()))),
+            top: Screen::List(Box::new(list)),
+            reviewer,
+            last_look,
+            looked_to: last_look,
             below: Vec::new(),
             prompt: None,
-            message: None,
+            message: options.greeting.map(|text| (text.to_owned(), TextStyle::Strong)),
             is_masked: options.masker.is_some(),
             is_reviewer: false,
             origin,
-            opens_when_known: false,
+            typed_ahead: Vec::new(),
             marked: None,
             writes: Vec::new(),
         };
@@ -126,6 +109,7 @@ impl App {
             Screen::List(list) => list.requests(),
             Screen::Run(run) => run.requests(),
             Screen::Reader(reader) => reader.requests(),
+            Screen::Causes(causes) => causes.requests(),
         };
         self.writes.drain(..).chain(reads).collect()
     }
@@ -144,19 +128,28 @@ impl App {
                 self.screens().for_each(|screen| match screen {
                     Screen::List(list) => list.is_stale = true,
                     Screen::Run(run) => run.is_stale |= changed.as_ref() == Some(&run.id),
+                    Screen::Causes(causes) => causes.is_stale = true,
                     Screen::Reader(_) => {}
                 })
             }
             WorkerMessage::Reply(ticket, reply) => {
+                // A search may have hidden some of what is new.
+                if let (Ok(Reply::Found(found)), true) = (&reply, self.below.is_empty()) {
+                    let is_whole = found.hits.len() >= found.total;
+                    let latest = found.hits.iter().map(|hit| hit.arrived).max();
+                    self.looked_to = self.looked_to.max(latest.filter(|_| is_whole));
+                }
                 match self.screens().find(|screen| screen.ticket() == ticket) {
                     Some(Screen::List(list)) => list.reply(reply),
                     Some(Screen::Run(run)) => run.reply(reply),
                     Some(Screen::Reader(reader)) => reader.reply(reply),
+                    Some(Screen::Causes(causes)) => causes.reply(reply),
                     None => discard(reply),
                 }
             }
         }
-        std::mem::take(&mut self.opens_when_known).then(|| self.act(Action::Open))?
+        let typed = std::mem::take(&mut self.typed_ahead);
+        typed.into_iter().fold(None, |request, event| request.or(self.input(event)))
     }
 
     pub fn input(&mut self, event: Event) -> Option<TerminalRequest> {
@@ -164,8 +157,20 @@ impl App {
             (Event::Key(key), _) if key.kind == KeyEventKind::Release => None,
             (Event::Key(key), None) => {
                 self.message = None;
-                self.opens_when_known = false;
-                self.act(keys::action(self.top.kind(), key)?)
+                let action = keys::action(self.top.kind(), key);
+                let is_way_out = key.code == KeyCode::Esc
+                    || matches!(action, Some(Action::Quit | Action::Suspend | Action::Redraw))
+                    || (action == Some(Action::Back) && self.typed_ahead.len() <= 1);
+                let waits =
+                    !self.typed_ahead.is_empty() || action.is_some_and(|it| self.top.must_wait(it));
+                if waits && !is_way_out {
+                    self.typed_ahead.extend(
+                        (self.typed_ahead.len() < MOST_TYPED_AHEAD).then_some(Event::Key(key)),
+                    );
+                    return None;
+                }
+                self.typed_ahead.clear();
+                self.act(action?)
             }
             (Event::Key(key), Some(_)) => self.edit(key),
             (Event::Paste(text), None) => {
@@ -195,7 +200,7 @@ impl App {
 
     pub fn can(&self, action: Action) -> bool {
         match (&self.top, action) {
-            (_, Action::Note | Action::Verdict | Action::Export)
+            (_, Action::Note | Action::Verdict(_) | Action::Assign | Action::Export)
                 if self.origin == Origin::Bundle =>
             {
                 false
@@ -203,8 +208,13 @@ impl App {
             (_, Action::Export) if self.is_reviewer => false,
             (Screen::List(list), Action::Open) => list.is_loading() || list.selected().is_some(),
             (Screen::List(list), Action::Copy | Action::Compare) => list.selected().is_some(),
-            (Screen::List(list), Action::Metrics) => list.listing().is_some(),
-            (Screen::List(_), _) => true,
+            (Screen::List(list), Action::Verdict(_) | Action::Assign) => list.selected().is_some(),
+            (
+                Screen::Causes(causes),
+                Action::Open | Action::Verdict(_) | Action::Assign | Action::Copy,
+            ) => causes.selected().is_some(),
+            (Screen::List(list), Action::Metrics | Action::Causes) => list.listing().is_some(),
+            (Screen::List(_) | Screen::Causes(_), _) => true,
             (Screen::Run(run), _) => run.can(action),
             (Screen::Reader(reader), _) => reader.can(action),
         }
@@ -232,10 +242,31 @@ impl App {
                 let page = Page::Help(top.kind());
                 self.read(page, "");
             }
-            (Action::Search | Action::Note | Action::Verdict | Action::Export, _) => {
-                self.ask(action)
+            (
+                Action::Search
+                | Action::Note
+                | Action::Verdict(_)
+                | Action::Assign
+                | Action::Export,
+                _,
+            ) => self.ask(action),
+            (Action::Causes, Screen::List(list)) => {
+                let causes = Causes::new(list.listing()?, self.last_look);
+                self.push(Screen::Causes(Box::new(causes)));
             }
-            (Action::Open, Screen::List(list)) if list.is_loading() => self.opens_when_known = true,
+            (Action::Open, Screen::Causes(causes)) => {
+                let cause = causes.selected()?;
+                let query =
+                    causes.search.query.clone().and(Query::any_of([(Field::Cause, &*cause.id)]));
+                let scope = Scope {
+                    title: cause.rule.clone(),
+                    search: Search { query, ..causes.search.clone() },
+                };
+                self.list(scope);
+            }
+            (Action::Copy, Screen::Causes(causes)) => {
+                return Some(TerminalRequest::Copy(causes.selected()?.id.clone()));
+            }
             (Action::Open, Screen::List(list)) => {
                 let row = list.selected()?;
                 let widened = list.found.as_ref()?.widened;
@@ -278,8 +309,11 @@ impl App {
                 **reader = Reader::new(Page::Report(report.regrouped()?), "");
             }
             (Action::Related, Screen::Run(run)) => {
-                let list = List::new(run.opened.as_ref()?.related.clone(), None);
-                self.push(Screen::List(Box::new(list)));
+                let query = run.opened.as_ref()?.related.clone()?;
+                self.list(Scope {
+                    title: "Related".to_owned(),
+                    search: Search { query, ..Search::default() },
+                });
             }
             (Action::NextStep(direction), Screen::Reader(reader)) => {
                 let Some(Screen::Run(run)) = self.below.last_mut() else { return None };
@@ -294,10 +328,16 @@ impl App {
                 );
             }
             (_, Screen::List(list)) => list.act(action),
+            (_, Screen::Causes(causes)) => causes.act(action),
             (_, Screen::Run(run)) => return run.act(action),
             (_, Screen::Reader(reader)) => return reader.act(action),
         }
         None
+    }
+
+    fn list(&mut self, scope: Scope) {
+        let list = List::new(Some(scope), self.reviewer.clone(), self.last_look);
+        self.push(Screen::List(Box::new(list)));
     }
 
     fn read(&mut self, page: Page, search: &str) {
@@ -342,6 +382,8 @@ impl App {
         let before = self.top.search_text().to_owned();
         let start = match (purpose, &self.top) {
             (Action::Search, Screen::List(_)) => before.clone(),
+            (Action::Verdict(start), _) => start.to_owned(),
+            (Action::Assign, _) => self.reviewer.clone(),
             (Action::Export, Screen::Run(run)) => {
                 let safe = run
                     .label
@@ -352,7 +394,8 @@ impl App {
             }
             _ => String::new(),
         };
-        self.prompt = Some(Prompt { purpose, input: Input::new(start), before });
+        self.prompt =
+            Some(Prompt { purpose, input: Input::new(start), before, target: self.top.target() });
     }
 
     /// Handles a key while the prompt is open. Letters are text here. Of the commands, only those
@@ -386,38 +429,27 @@ impl App {
     }
 
     fn submit(&mut self) {
-        let (Some(Prompt { purpose, input, .. }), Screen::Run(run)) =
-            (self.prompt.take(), &self.top)
+        let Some(Prompt { purpose, input, target: Some((target, _)), .. }) = self.prompt.take()
         else {
             return;
         };
-        let id = run.id.clone();
         let text = input.value().trim();
-        let (request, message) = match purpose {
-            _ if text.is_empty() => return,
-            Action::Note => {
-                (Request::Note { id, text: text.to_owned(), verdict: None }, "Chaining…")
-            }
-            Action::Verdict => {
-                let (verdict, why) = text.split_once(' ').unwrap_or((text, text));
-                (
-                    Request::Note {
-                        id,
-                        text: why.to_owned(),
-                        verdict: Some(verdict.trim_end_matches([':', ',']).to_owned()),
-                    },
-                    "Chaining…",
-                )
-            }
-            Action::Export => {
+        let (request, message) = match (purpose, target) {
+            _ if text.is_empty() || purpose == Action::Search => return,
+            (Action::Export, Target::Run(id)) => {
                 let in_home = text
                     .strip_prefix("~/")
                     .zip(std::env::home_dir())
                     .map(|(rest, home)| home.join(rest));
                 (Request::Export { id, out: in_home.unwrap_or_else(|| text.into()) }, "Exporting…")
             }
-            _ => return,
+            (_, target) => {
+                (Request::Note { target, note: notes::typed(purpose, text) }, "Chaining…")
+            }
         };
+        if let Screen::List(list) = &mut self.top {
+            list.picked.clear();
+        }
         self.writes.push(request);
         self.message = Some((message.to_owned(), TextStyle::Plain));
     }

@@ -3,9 +3,10 @@
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::app::{App, Origin, Prompt, Screen};
+use super::app::{App, Origin, Prompt};
 use super::frame::{self, ScreenLine};
 use super::keys::{self, Action, Direction};
+use super::screen::Screen;
 use super::theme::TextStyle;
 use crate::text::{columns, count, one_line, visible};
 
@@ -35,6 +36,7 @@ impl App {
             Screen::List(list) => list.view(frame, body),
             Screen::Run(run) => run.view(frame, body),
             Screen::Reader(reader) => reader.view(frame, body),
+            Screen::Causes(causes) => causes.view(frame, body),
         }
         frame::draw(frame, top, [self.breadcrumbs(area.width)]);
         match &self.prompt {
@@ -52,17 +54,16 @@ impl App {
         let (status, style) = match &self.top {
             Screen::List(list) => (list.status(), TextStyle::Plain),
             Screen::Run(run) => run.status(),
+            Screen::Causes(causes) => (causes.status(), TextStyle::Plain),
             Screen::Reader(reader) => (reader.status(), TextStyle::Plain),
         };
         let name = |screen: &Screen| match screen {
-            Screen::List(list) => if list.scope.is_some() {
-                "Related"
-            } else if self.origin == Origin::Store {
-                "Runs"
-            } else {
-                "Bundle"
-            }
-            .to_owned(),
+            Screen::List(list) => match (&list.scope, self.origin) {
+                (Some(scope), _) => scope.title.clone(),
+                (None, Origin::Store) => "Runs".to_owned(),
+                (None, Origin::Bundle) => "Bundle".to_owned(),
+            },
+            Screen::Causes(_) => "Causes".to_owned(),
             Screen::Run(run) => one_line(&run.label, 40),
             Screen::Reader(reader) => one_line(&reader.page.title(), 40),
         };
@@ -103,6 +104,11 @@ impl App {
                     mistake.map_or(format!("hides {hidden}; Esc drops"), str::to_owned),
                 )
             }
+            Screen::Causes(_) => {
+                let Some(Screen::List(list)) = self.below.last() else { return None };
+                search = crate::text::non_empty(&list.search).map(|text| format!("/{text}"));
+                (list.filters(), "of these runs only".to_owned())
+            }
             Screen::Run(run) => (
                 Vec::new(),
                 format!("in {}", count(run.hits.iter().filter(|hit| **hit).count(), "step")),
@@ -124,7 +130,7 @@ impl App {
         let hints: Vec<(&str, &str)> = match self.prompt.as_ref().map(|prompt| prompt.purpose) {
             Some(Action::Search) => vec![("↑↓", "select"), ("Enter", "keep"), ("Esc", "cancel")],
             Some(Action::Export) => {
-                vec![("Enter", "write (.zip .html .jsonl .csv)"), ("Esc", "cancel")]
+                vec![("Enter", "write (.zip .html .jsonl .csv .sqlite)"), ("Esc", "cancel")]
             }
             Some(_) => vec![("Enter", "chain it, for good"), ("Esc", "cancel")],
             None => {
@@ -157,12 +163,14 @@ impl App {
     }
 }
 
-fn draw_prompt(frame: &mut Frame, area: Rect, Prompt { purpose, input, .. }: &Prompt) {
-    let label = match purpose {
-        Action::Note => "Note: ",
-        Action::Verdict => "Verdict (a word, then why): ",
-        Action::Export => "Export to: ",
-        _ => "/",
+fn draw_prompt(frame: &mut Frame, area: Rect, Prompt { purpose, input, target, .. }: &Prompt) {
+    let runs = target.as_ref().map(|(_, name)| one_line(name, 14)).unwrap_or_default();
+    let label = &match purpose {
+        Action::Note => "Note: ".to_owned(),
+        Action::Verdict(_) => format!("Verdict on {runs}, then why: "),
+        Action::Assign => format!("Assign {runs} to: "),
+        Action::Export => "Export to: ".to_owned(),
+        _ => "/".to_owned(),
     };
     let screen_line = ScreenLine::new(area.width)
         .put(&one_line(label, usize::from(area.width) / 2), TextStyle::Strong);

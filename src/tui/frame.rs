@@ -7,17 +7,19 @@ use ratatui::text::{Line, Span};
 
 use super::theme::TextStyle;
 use crate::index::Query;
-use crate::text::{columns, one_line};
+use crate::text::{columns, one_line, wrap};
 
 /// One line of the screen, which is filled from the left until its width is used up.
 pub struct ScreenLine {
     spans: Vec<Span<'static>>,
+    width: usize,
     left: usize,
 }
 
 impl ScreenLine {
     pub fn new(width: impl Into<usize>) -> Self {
-        Self { spans: Vec::new(), left: width.into() }
+        let width = width.into();
+        Self { spans: Vec::new(), width, left: width }
     }
 
     /// Columns still free.
@@ -41,6 +43,23 @@ impl ScreenLine {
             done = hit.end;
         }
         self.put(&text[done..], style)
+    }
+
+    /// Goes on with a text over at most so many lines. The later ones start under its first word.
+    pub fn hanging(self, text: &str, style: TextStyle, query: &Query, most: usize) -> Vec<Self> {
+        let (width, room) = (self.width, self.left);
+        let text = one_line(text, room * most.max(1) * 2);
+        let mut parts: Vec<String> =
+            wrap(&text, room.max(1)).into_iter().map(str::to_owned).collect();
+        let rest = parts.split_off(parts.len().clamp(1, most.max(1)) - 1).join(" ");
+        let starts =
+            [self].into_iter().chain(std::iter::repeat_with(|| Self::new(width).skip_to(room)));
+        parts
+            .iter()
+            .chain([&rest])
+            .zip(starts)
+            .map(|(part, line)| line.put_marked(part, style, query))
+            .collect()
     }
 
     /// Takes exactly `width` columns, and a space after them.
@@ -100,9 +119,7 @@ pub fn draw(frame: &mut Frame, area: Rect, screen_lines: impl IntoIterator<Item 
 
 /// Says why a screen is empty, and what to do.
 pub fn explain(frame: &mut Frame, area: Rect, text: &str) {
-    let lines = text
-        .lines()
-        .flat_map(|line| crate::text::wrap(line, usize::from(area.width).saturating_sub(2)));
+    let lines = text.lines().flat_map(|line| wrap(line, usize::from(area.width).saturating_sub(2)));
     draw(
         frame,
         area,

@@ -35,6 +35,13 @@ pub enum Action {
     NextHit(Direction),
     OnlyStatus(Status),
     OnlyFinding,
+    OnlyOpen,
+    OnlyMine,
+    OnlyNew,
+    Causes,
+    /// Adds the selected run to those that the next note is on, or takes it out.
+    Pick,
+    PickAll,
     Within(Option<Duration>),
     Sort,
     Metrics,
@@ -52,7 +59,9 @@ pub enum Action {
     Copy,
     Page,
     Note,
-    Verdict,
+    /// Asks for a verdict, and begins it with these words.
+    Verdict(&'static str),
+    Assign,
     Export,
 }
 
@@ -76,7 +85,10 @@ pub type Screens = u8;
 pub const LIST: Screens = 1;
 pub const RUN: Screens = 2;
 pub const READER: Screens = 4;
-const ALL: Screens = LIST | RUN | READER;
+pub const CAUSES: Screens = 8;
+const ALL: Screens = LIST | RUN | READER | CAUSES;
+/// Those on which runs can be given a verdict.
+const QUEUES: Screens = LIST | RUN | CAUSES;
 
 /// One row of the table of keys: an action, its keys, and the screens on which they work.
 pub struct Binding {
@@ -106,7 +118,11 @@ const fn within(minutes: u64) -> Action {
 /// In the order of the hints, whose end is dropped where they do not fit.
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding] = &[
-    bind("Enter", Action::Open, LIST, "open", "Open the run"),
+    bind("Enter", Action::Open, LIST, "run", "Open the run"),
+    bind("c", Action::Causes, LIST, "causes", "Group the runs listed by cause, with the money at stake"),
+    bind("Enter", Action::Open, CAUSES, "runs", "List the runs with this cause"),
+    bind("R", Action::Verdict("resolved "), CAUSES, "resolve", "Close it as resolved"),
+    bind("X", Action::Verdict("false-alarm "), CAUSES, "false alarm", "Close it as a false alarm, which `check` then passes"),
     bind("Enter", Action::Open, RUN, "step", "Open the step"),
     bind("Enter Space", Action::Fold(Folding::Toggle), READER, "fold", "Fold or unfold"),
     bind("e", Action::Evidence(Direction::Forward), RUN, "evidence", "Go to a finding's evidence, or the next failure"),
@@ -115,6 +131,9 @@ pub const BINDINGS: &[Binding] = &[
     bind("N", Action::NextHit(Direction::Backward), RUN | READER, "", "Go to the previous match"),
     bind("/", Action::Search, LIST, "search", "Search as you type"),
     bind("f", Action::OnlyStatus(Status::Failed), LIST, "failed", "Only failed runs"),
+    bind("o", Action::OnlyOpen, LIST, "open", "Only runs with an error or a doubt that no verdict has closed"),
+    bind("n", Action::OnlyNew, LIST, "new", "Only what is new since you last looked"),
+    bind("M", Action::OnlyMine, LIST, "mine", "Only runs that are assigned to you"),
     bind("D", Action::OnlyStatus(Status::Doubtful), LIST, "", "Only doubtful runs"),
     bind("F", Action::OnlyFinding, LIST, "finding", "Only runs with this run's finding, or with any"),
     bind("1", within(15), LIST, "", "Only the last 15 minutes"),
@@ -132,8 +151,14 @@ pub const BINDINGS: &[Binding] = &[
     bind("]", Action::NextStep(Direction::Forward), READER, "next step", "Show the next step"),
     bind("[", Action::NextStep(Direction::Backward), READER, "", "Show the previous step"),
     bind("c", Action::Note, RUN, "note", "Chain a comment on the run"),
-    bind("x", Action::Export, RUN, "export", "Export the run as .zip, .html, .jsonl or .csv"),
-    bind("v", Action::Verdict, RUN, "verdict", "Chain a verdict on the run"),
+    bind("x", Action::Export, RUN, "export", "Export the run as .zip, .html, .jsonl, .csv or .sqlite"),
+    bind("R", Action::Verdict("resolved "), LIST | RUN, "resolve", "Close it as resolved"),
+    bind("X", Action::Verdict("false-alarm "), LIST | RUN, "", "Close it as a false alarm, which `check` then passes"),
+    bind("@", Action::Assign, QUEUES, "assign", "Assign it to somebody, or to nobody"),
+    bind("v", Action::Verdict(""), QUEUES, "verdict", "Chain any verdict on it"),
+    bind("Space", Action::Pick, LIST, "pick", "Pick this run; R, X, @ and v then act on all that are picked"),
+    bind("*", Action::PickAll, LIST, "", "Pick all the runs listed, or none"),
+    bind("y", Action::Copy, CAUSES, "copy id", "Copy the cause's id"),
     bind("a", Action::Answer, RUN, "answer", "Read the whole answer, every finding and the notes"),
     bind("y", Action::Copy, LIST, "copy id", "Copy the run's id"),
     bind("y", Action::Copy, RUN | READER, "copy", "Copy the whole value"),
@@ -149,11 +174,11 @@ pub const BINDINGS: &[Binding] = &[
     bind("PgUp Ctrl-B", Action::Move(Motion::PageUp), ALL, "", "A page up"),
     bind("PgDn Ctrl-F", Action::Move(Motion::PageDown), ALL, "", "A page down"),
     bind("g Home", Action::Move(Motion::First), LIST, "", "To the top, and follow new runs"),
-    bind("g Home", Action::Move(Motion::First), RUN | READER, "", "To the top"),
+    bind("g Home", Action::Move(Motion::First), RUN | READER | CAUSES, "", "To the top"),
     bind("G End", Action::Move(Motion::Last), ALL, "", "To the bottom"),
     bind("? F1", Action::Help, ALL, "help", "This help"),
     bind("q", Action::Back, ALL, "back", "Go back; at the top, quit"),
-    bind("Esc", Action::Escape, ALL, "", "Drop the search and filters, or go back"),
+    bind("Esc", Action::Escape, ALL, "", "Drop what is picked, then the search and filters, or go back"),
     bind("Ctrl-C", Action::Quit, ALL, "", "Quit"),
     bind("Ctrl-Z", Action::Suspend, ALL, "", "Suspend"),
     bind("Ctrl-L", Action::Redraw, ALL, "", "Draw the screen again"),
@@ -191,7 +216,7 @@ mod tests {
 
     #[test]
     fn no_key_has_two_meanings_on_one_screen() {
-        for screen in [LIST, RUN, READER] {
+        for screen in [LIST, RUN, READER, CAUSES] {
             let keys: Vec<&str> =
                 of_screen(screen).flat_map(|binding| binding.keys.split(' ')).collect();
             assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), keys.len());

@@ -61,7 +61,9 @@ pub fn screen_lines(
             .unwrap_or(0)
     });
     for &(effect, (state, evidence, is_settled, is_new)) in shown {
+        let fault = opened.run.fault_in(effect);
         let style = match state {
+            _ if fault.is_some() => TextStyle::Bad,
             State::Committed => TextStyle::Good,
             State::Rejected => TextStyle::Bad,
             State::Unknown | State::Pending | State::Reversed => TextStyle::Doubtful,
@@ -80,6 +82,7 @@ pub fn screen_lines(
                 .fold(screen_line, |screen_line, (text, width)| {
                     screen_line.cell(&text, TextStyle::Plain, width)
                 })
+                .put(&fault.map(|it| format!("✗ {} ", it.rule)).unwrap_or_default(), TextStyle::Bad)
                 .put(&format!("({evidence})"), TextStyle::Plain),
         );
     }

@@ -1,15 +1,16 @@
 //! The list of runs: its search, filters and selection.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::cursor::Cursor;
-use super::keys::Action;
-use super::worker::{Reply, Request, SearchResult, ticket};
+use super::keys::{Action, Motion};
+use super::worker::{Find, Reply, Request, SearchResult, ticket};
 use crate::audit::Listed;
-use crate::index::{Query, RunNumber, Search, Sort};
+use crate::index::{Field, Query, RunNumber, Search, Sort};
 use crate::model::Status;
 use crate::text::{Time, duration};
 
@@ -18,12 +19,25 @@ const READ_AHEAD: usize = 10;
 /// Rows kept in memory.
 const MOST_ROWS: usize = 2_000;
 
+/// Limits a list to some runs, such as those related to one.
+pub struct Scope {
+    pub title: String,
+    pub search: Search,
+}
+
 /// The state of the screen that lists runs.
 #[derive(Default)]
 pub struct List {
     pub ticket: u64,
-    /// Limits it to the runs related to one.
-    pub scope: Option<Query>,
+    pub scope: Option<Scope>,
+    /// The name under which runs are assigned to whoever is looking.
+    reviewer: String,
+    pub last_look: Option<Time>,
+    /// The runs that the next note is on.
+    pub picked: BTreeSet<RunNumber>,
+    only_open: bool,
+    only_mine: bool,
+    only_new: bool,
     pub search: String,
     only_status: Option<Status>,
     only_finding: Option<String>,
@@ -36,7 +50,7 @@ pub struct List {
     pub cursor: Cursor,
     /// New runs above the selection, since it left the top.
     pub arrivals: usize,
-    /// A run to select once its row is known.
+    /// A run to select once it is found.
     pub select: Option<String>,
     pub is_stale: bool,
     /// The search or the filters changed, and the answer has not come.
@@ -46,8 +60,8 @@ pub struct List {
 }
 
 impl List {
-    pub fn new(scope: Option<Query>, select: Option<String>) -> Self {
-        Self { scope, select, is_changing: true, is_stale: true, ..Self::default() }
+    pub fn new(scope: Option<Scope>, reviewer: String, last_look: Option<Time>) -> Self {
+        Self { scope, reviewer, last_look, is_changing: true, is_stale: true, ..Self::default() }
     }
 
     pub fn search(&mut self, text: &str) {
@@ -60,27 +74,43 @@ impl List {
         self.is_stale = true;
         self.is_finding = false;
         self.select = None;
+        // A note must not reach a run that is no longer listed.
+        self.picked.clear();
     }
 
     /// The filters in force, in words.
     pub fn filters(&self) -> Vec<String> {
-        let filters = [
-            self.only_status.map(|status| format!("status:{status}")),
-            self.only_finding.as_ref().map(|rule| format!("finding:{rule}")),
+        let others = [
+            self.only_mine.then(|| format!("assignee:{}", self.reviewer)),
+            self.only_new.then(|| "new".to_owned()),
             self.within.map(|period| {
                 format!("last {}", duration(period).replace(" 0 s", "").replace(" 0 min", ""))
             }),
         ];
-        filters.into_iter().flatten().collect()
+        self.terms().chain(others.into_iter().flatten()).collect()
+    }
+
+    /// The filters that are written as a query's terms.
+    fn terms(&self) -> impl Iterator<Item = String> {
+        let terms = [
+            self.only_status.map(|status| format!("status:{status}")),
+            self.only_finding.as_ref().map(|rule| format!("finding:{rule}")),
+            self.only_open.then(|| format!("{}:{}", Field::Is, Field::OPEN)),
+        ];
+        terms.into_iter().flatten()
     }
 
     /// Gives whether there was anything to drop.
     pub fn drop_filters(&mut self) -> bool {
+        if !std::mem::take(&mut self.picked).is_empty() {
+            return true;
+        }
         let had_any = !self.search.is_empty() || !self.filters().is_empty();
         if had_any {
             self.only_status = None;
             self.only_finding = None;
             self.within = None;
+            (self.only_open, self.only_mine, self.only_new) = Default::default();
             self.search("");
         }
         had_any
@@ -100,8 +130,7 @@ impl List {
         let unread = |found: &SearchResult| {
             found.hits.get(self.cursor.at).is_some_and(|hit| !self.rows.contains_key(&hit.run))
         };
-        self.error.is_none()
-            && (self.is_changing || self.select.is_some() || self.found.as_ref().is_none_or(unread))
+        self.error.is_none() && (self.is_changing || self.found.as_ref().is_none_or(unread))
     }
 
     pub fn act(&mut self, action: Action) {
@@ -112,6 +141,10 @@ impl List {
                 self.select = None;
                 return;
             }
+            Action::Pick | Action::PickAll => return self.pick(action),
+            Action::OnlyOpen => self.only_open ^= true,
+            Action::OnlyMine => self.only_mine ^= true,
+            Action::OnlyNew => self.only_new ^= true,
             Action::OnlyStatus(status) => {
                 self.only_status =
                     if self.only_status == Some(status) { None } else { Some(status) };
@@ -133,13 +166,28 @@ impl List {
         self.change();
     }
 
+    fn pick(&mut self, action: Action) {
+        let hits = self.found.as_ref().filter(|_| !self.is_changing).map_or(&[][..], |it| &it.hits);
+        if action == Action::PickAll {
+            let is_empty = std::mem::take(&mut self.picked).is_empty();
+            self.picked.extend(hits.iter().map(|hit| hit.run).filter(|_| is_empty));
+        } else if let Some(hit) = hits.get(self.cursor.at) {
+            if !self.picked.remove(&hit.run) {
+                self.picked.insert(hit.run);
+            }
+            self.cursor.go(Motion::Down, hits.len());
+        }
+    }
+
     /// What the filters let through, and since when.
     fn bounds(&self) -> (Query, Option<Time>) {
-        let fields: Vec<_> =
-            self.filters().into_iter().filter(|filter| filter.contains(':')).collect();
-        let within = Query::parse(&fields.join(" ")).unwrap_or_default();
+        let mut within = Query::parse(&Vec::from_iter(self.terms()).join(" ")).unwrap_or_default();
+        if self.only_mine {
+            within = within.and(Query::any_of([(Field::Assignee, &*self.reviewer)]));
+        }
+        let scope = self.scope.as_ref().map(|scope| scope.search.clone()).unwrap_or_default();
         let since = self.within.map(|period| Time::now().minus(period));
-        (within.and(self.scope.clone().unwrap_or_default()), since)
+        (within.and(scope.query), since.max(scope.since))
     }
 
     /// The search that gives the runs listed.
@@ -155,13 +203,16 @@ impl List {
             self.is_stale = false;
             self.is_finding = true;
             let (within, since) = self.bounds();
-            return vec![Request::Find {
-                ticket: self.ticket,
+            let find = Find {
                 text: self.search.clone(),
                 within,
                 since,
+                last_look: self.last_look,
+                only_new: self.only_new,
                 sort: self.sort,
-            }];
+                select: self.select.clone(),
+            };
+            return vec![Request::Find { ticket: self.ticket, find }];
         }
         if self.is_finding || self.error.is_some() {
             return Vec::new();
@@ -192,25 +243,12 @@ impl List {
     pub fn reply(&mut self, reply: Result<Reply>) {
         self.asked_rows.clear();
         match reply {
-            Ok(Reply::Found(found)) => self.take(found),
+            Ok(Reply::Found(found)) => self.take(*found),
             Ok(Reply::Rows(rows)) => {
                 if self.rows.len() > MOST_ROWS {
                     self.rows.clear();
                 }
                 self.rows.extend(rows.into_iter().map(|(run, row)| (run, (self.ticket, row))));
-                let Some(id) = self.select.take() else { return };
-                let is_wanted = |run| {
-                    self.rows
-                        .get(run)
-                        .and_then(|(_, row)| row.as_ref())
-                        .is_some_and(|row| row.id == id)
-                };
-                self.cursor.at = self
-                    .found
-                    .iter()
-                    .flat_map(|found| &found.hits)
-                    .position(|hit| is_wanted(&hit.run))
-                    .unwrap_or(0);
             }
             Ok(_) => {}
             Err(error) => {
@@ -235,8 +273,12 @@ impl List {
             None if self.is_changing => (self.cursor.at, self.arrivals) = (0, 0),
             None => {}
         }
-        if found.hits.is_empty() {
-            self.select = None;
+        if let Some(at) = self.select.take().and(found.selected) {
+            self.cursor.at = at;
+        }
+        if !self.picked.is_empty() {
+            let listed = found.hits.iter().map(|hit| hit.run);
+            self.picked = listed.filter(|run| self.picked.contains(run)).collect();
         }
         self.found = Some(found);
         self.error = None;

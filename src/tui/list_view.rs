@@ -3,64 +3,30 @@
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 
+use super::columns::{Column, Columns};
 use super::frame::{self, ScreenLine};
 use super::list::List;
 use super::theme::{self, TextStyle};
 use super::worker::SearchResult;
 use crate::audit::Listed;
-use crate::index::{Hit, Query, Sort};
+use crate::index::{Hit, Sort};
+use crate::model::Summary;
 use crate::present;
-use crate::text::{columns, count, duration, one_line, wrap};
+use crate::text::{count, duration};
 
 const NO_RUNS: &str = "No runs yet. They appear here as they arrive.\n\n\
     runproof serve receives them over OTLP, on ports 4317 and 4318.\n\
     runproof import FILE reads a trace file.\n\
-    runproof demo shows some captured ones.";
+    runproof demo shows a day of examples.";
 const NO_MATCH: &str =
     "No run matches. Esc drops the search and the filters; ? explains the search.";
 
-/// The width of each column. 0 drops it.
-struct Widths {
-    status: usize,
-    time: usize,
-    took: usize,
-    id: usize,
-    findings: usize,
-    changes: usize,
-}
-
-impl Widths {
-    fn fitting(width: usize, rows: &[Option<&Listed>], query: &Query) -> Self {
-        let widest = |header: &str, most: usize, text: &dyn Fn(&Listed) -> String| {
-            rows.iter()
-                .flatten()
-                .map(|row| columns(&one_line(&text(row), most)))
-                .fold(header.len(), usize::max)
-        };
-        let from = |least: usize, columns: usize| if width >= least { columns } else { 0 };
-        Self {
-            status: widest("STATUS", 12, &|row| {
-                theme::status(row.summary.status, row.summary.sealed).0
-            }),
-            time: from(60, "03-01 14:30:00".len()),
-            took: from(130, 8),
-            id: widest("RUN", (width / 5).clamp(8, 36), &|row| row.summary.correlation_id.clone()),
-            findings: from(
-                if query.has_words() { 110 } else { 76 },
-                widest("FINDINGS", 19.max(width / 5), &|row| present::finding_rules(&row.summary)),
-            ),
-            changes: from(110, widest("EFFECTS", width / 5, &|row| row.summary.changes.clone())),
-        }
-    }
-
-    fn screen_line(&self, width: u16, cells: [(&str, TextStyle); 6]) -> ScreenLine {
-        let widths = [self.status, self.time, self.took, self.id, self.findings, self.changes];
-        let shown = cells.into_iter().zip(widths).filter(|(_, width)| *width > 0);
-        shown.fold(ScreenLine::new(width), |screen_line, ((text, style), width)| {
-            screen_line.cell(text, style, width)
-        })
-    }
-}
+/// The rows that the selected run has at least, on a screen that is not very low.
+const DETAIL_ROWS: usize = 5;
+/// From this width the list has room for more of each value.
+const WIDE: usize = 110;
+/// What is kept for the prompt: more if it shows a match.
+const PROMPT_WIDTH: [usize; 2] = [8, 36];
 
 impl List {
     pub fn status(&self) -> String {
@@ -80,8 +46,13 @@ impl List {
             0 => String::new(),
             runs => format!(", {runs} doubtful"),
         };
+        let order = match self.picked.len() {
+            0 => order,
+            picked => format!("{picked} picked"),
+        };
+        let new = if found.new > 0 { format!(", {} new", found.new) } else { String::new() };
         format!(
-            "{of}{}, {} failed{doubtful}, {order}",
+            "{of}{}, {} failed{doubtful}{new}, {order}",
             count(found.total.max(found.hits.len()), "run"),
             found.histogram.failed
         )
@@ -100,87 +71,128 @@ impl List {
             }
             (_, Some(found)) => found,
         };
-        let from =
-            |least: u16, rows: u16| Constraint::Length(if area.height >= least { rows } else { 0 });
-        let [chart, header, table, detail] =
-            Layout::vertical([from(18, 2), from(3, 1), Constraint::Fill(1), from(14, 5)])
-                .areas(area);
-        let window = self.cursor.window(found.hits.len(), table.height);
-        let rows: Vec<Option<&Listed>> = found.hits[window.clone()]
+        let from = |least: u16, rows: usize| if area.height >= least { rows } else { 0 };
+        let (chart_rows, header_rows) = (from(18, 2), from(3, 1));
+        let room = usize::from(area.height) - chart_rows - header_rows;
+        // What few runs leave free goes to their prompts, and then to the selected one.
+        let lines_each = (room.saturating_sub(2 * DETAIL_ROWS) / found.hits.len()).clamp(1, 3);
+        let spare = room.saturating_sub(lines_each * found.hits.len());
+        let detail_rows = from(14, spare.max(DETAIL_ROWS.max(room / 6)));
+        let [chart, header, table, detail] = Layout::vertical(
+            [chart_rows, header_rows, room - detail_rows, detail_rows]
+                .map(|rows| Constraint::Length(rows as u16)),
+        )
+        .areas(area);
+        let window = self.cursor.window(found.hits.len(), table.height / lines_each as u16);
+        let rows: Vec<(&Hit, Option<&Listed>)> = found.hits[window.clone()]
             .iter()
-            .map(|hit| self.rows.get(&hit.run)?.1.as_ref())
+            .map(|hit| (hit, self.rows.get(&hit.run).and_then(|(_, row)| row.as_ref())))
             .collect();
-        let widths = Widths::fitting(area.width.into(), &rows, &found.query);
+        let query = &found.query;
+        let columns = self.columns(&rows, area.width.into(), query.has_words());
 
         frame::draw(frame, chart, found.histogram.screen_lines(area.width));
-        let headers = ["STATUS", "START (UTC)", "TOOK", "RUN", "FINDINGS", "EFFECTS"]
-            .map(|header| (header, TextStyle::Strong));
+        let last = if query.has_words() { "MATCH" } else { "PROMPT" };
         frame::draw(
             frame,
             header,
-            [widths
-                .screen_line(area.width, headers)
-                .put(if found.query.has_words() { "MATCH" } else { "PROMPT" }, TextStyle::Strong)],
+            [columns.header(ScreenLine::new(area.width)).put(last, TextStyle::Strong)],
         );
-        let line = |(at, row): (usize, &Option<&Listed>)| {
-            let screen_line = row.map_or_else(
-                || ScreenLine::new(area.width).put("…", TextStyle::Plain),
-                |row| line(row, &found.hits[at], &widths, area.width, &found.query),
-            );
-            if at == self.cursor.at { screen_line.selected() } else { screen_line }
-        };
-        frame::draw(frame, table, window.zip(&rows).map(line));
+        let lines = rows.iter().enumerate().flat_map(|(at, (_, row))| {
+            let line = columns.row(ScreenLine::new(area.width), at);
+            let lines_each = if line.left() < PROMPT_WIDTH[1] { 1 } else { lines_each };
+            let text = match row {
+                Some(Listed { snippet: Some(snippet), .. }) if query.has_words() => {
+                    snippet.within(line.left() * lines_each)
+                }
+                Some(row) => present::headline(&row.summary),
+                None => "…".to_owned(),
+            };
+            let is_selected = window.start + at == self.cursor.at;
+            let lines = line.hanging(&text, TextStyle::Plain, query, lines_each).into_iter();
+            lines.map(move |line| if is_selected { line.selected() } else { line })
+        });
+        frame::draw(frame, table, lines);
         if let Some(row) = self.selected() {
-            frame::draw(frame, detail, details(row, found, area.width));
+            frame::draw(frame, detail, details(row, found, detail));
         }
     }
-}
 
-fn line(row: &Listed, hit: &Hit, widths: &Widths, width: u16, query: &Query) -> ScreenLine {
-    let summary = &row.summary;
-    let (status, style) = theme::status(summary.status, summary.sealed);
-    let finding_style = summary
-        .findings
-        .first()
-        .map_or(TextStyle::Plain, |finding| theme::severity(finding.severity));
-    let start = hit.start.to_seconds();
-    let took = duration(hit.end.since(hit.start));
-    let cells = [
-        (&*status, style),
-        (&start["2026-".len()..], TextStyle::Plain),
-        (&took, TextStyle::Plain),
-        (&summary.correlation_id, TextStyle::Plain),
-        (&present::finding_rules(summary), finding_style),
-        (&summary.changes, TextStyle::Plain),
-    ];
-    let screen_line = widths.screen_line(width, cells);
-    let text = match &row.snippet {
-        Some(snippet) if query.has_words() => snippet.within(screen_line.left()),
-        _ => present::headline(summary),
-    };
-    screen_line.put_marked(&text, TextStyle::Plain, query)
+    fn columns(&self, rows: &[(&Hit, Option<&Listed>)], width: usize, has_words: bool) -> Columns {
+        let styled = |shape, cell: &dyn Fn(&Hit, &Summary) -> (String, TextStyle)| {
+            let cells = rows.iter().map(|(hit, row)| row.map(|row| cell(hit, &row.summary)));
+            Column::new(shape, cells.map(Option::unwrap_or_default))
+        };
+        let plain = |shape, text: &dyn Fn(&Hit, &Summary) -> String| {
+            styled(shape, &|hit, summary| (text(hit, summary), TextStyle::Plain))
+        };
+        let mark = |hit: &Hit, _: &Summary| {
+            let is_new = self.last_look.is_some_and(|look| hit.arrived > look);
+            let marks = [(self.picked.contains(&hit.run), "●"), (is_new, "+"), (true, "")];
+            (
+                marks.iter().find(|(holds, _)| *holds).map_or("", |it| it.1).to_owned(),
+                TextStyle::Hit,
+            )
+        };
+        let findings = |_: &Hit, summary: &Summary| {
+            let first = summary.findings.first();
+            let style = first.map_or(TextStyle::Plain, |finding| theme::severity(finding.severity));
+            (present::finding_rules(summary), style)
+        };
+        let is_wide = width >= WIDE;
+        let (time_header, time_end) = if is_wide { ("START (UTC)", 19) } else { ("START UTC", 16) };
+        let mut all = vec![
+            styled(("", 0, 1), &mark),
+            styled(("STATUS", 0, 12), &|_, it| theme::status(it.status, it.sealed)),
+            plain((time_header, 6, 14), &|hit, _| {
+                hit.start.to_seconds()["2026-".len()..time_end].to_owned()
+            }),
+            plain(("TOOK", 7, if width > WIDE + 20 { 8 } else { 0 }), &|hit, _| {
+                duration(hit.end.since(hit.start))
+            }),
+            plain(("RUN", 1, (width / 6).clamp(8, 36)), &|_, it| it.correlation_id.clone()),
+            styled(("FINDINGS", 2, 16.max(width / 5)), &findings),
+            plain(("VERDICT", 4, 11), &|_, it| {
+                present::verdict(it.verdict.as_deref(), it.open).to_owned()
+            }),
+            plain(("ASSIGNEE", 5, width / 10), &|_, it| it.assignee.clone().unwrap_or_default()),
+        ];
+        let effects = if is_wide {
+            plain(("EFFECTS", 3, width / 5), &|_, it| it.changes.clone())
+        } else {
+            plain(("AMOUNT", 3, 14), &|_, it| it.amounts.clone()).at_the_right()
+        };
+        all.insert(all.len() - 2, effects);
+        let kept = PROMPT_WIDTH[usize::from(has_words)].min(width / 2);
+        Columns::fitting(all, width - kept)
+    }
 }
 
 /// What the selected row had no room for.
-fn details(Listed { summary, .. }: &Listed, found: &SearchResult, width: u16) -> Vec<ScreenLine> {
-    let mut screen_lines = vec![
-        frame::rule(width, &summary.correlation_id, &summary.changes),
-        ScreenLine::new(width).put("» ", TextStyle::Strong).put_marked(
-            &present::headline(summary),
+fn details(Listed { summary, .. }: &Listed, found: &SearchResult, area: Rect) -> Vec<ScreenLine> {
+    let start = |symbol, style| ScreenLine::new(area.width).put(symbol, style);
+    let rows = usize::from(area.height);
+    let findings = summary.findings.iter().take(rows).flat_map(|finding| {
+        let owner = finding.owner.as_ref().map(|owner| format!(" Owner: {owner}."));
+        let text = format!("{}{}", finding.summary, owner.unwrap_or_default());
+        start("! ", theme::severity(finding.severity)).hanging(
+            &text,
+            TextStyle::Plain,
+            &Default::default(),
+            rows,
+        )
+    });
+    let findings: Vec<ScreenLine> = findings.collect();
+    let room = rows.saturating_sub(1 + findings.len());
+    let headline = present::headline(summary);
+    [frame::rule(area.width, &summary.correlation_id, &summary.changes)]
+        .into_iter()
+        .chain(start("» ", TextStyle::Strong).hanging(
+            &headline,
             TextStyle::Plain,
             &found.query,
-        ),
-    ];
-    for finding in summary.findings.iter().take(3) {
-        let owner =
-            finding.owner.as_ref().map(|owner| format!(" Owner: {owner}.")).unwrap_or_default();
-        let text = one_line(&format!("{}{owner}", finding.summary), 1_000);
-        let lines = wrap(&text, usize::from(width).saturating_sub(2)).into_iter().enumerate();
-        screen_lines.extend(lines.map(|(at, line)| {
-            ScreenLine::new(width)
-                .put(if at == 0 { "! " } else { "  " }, theme::severity(finding.severity))
-                .put(line, TextStyle::Plain)
-        }));
-    }
-    screen_lines
+            room,
+        ))
+        .chain(findings)
+        .collect()
 }

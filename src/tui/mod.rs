@@ -3,20 +3,26 @@
 
 mod app;
 mod app_view;
+mod causes;
+mod causes_view;
+mod columns;
 mod cursor;
 mod document;
 mod frame;
 mod histogram;
 mod keys;
+mod last_look;
 mod ledger_pane;
 mod list;
 mod list_view;
+mod notes;
 mod opened;
 mod pages;
 mod reader;
 mod reports;
 mod run;
 mod run_view;
+mod screen;
 mod terminal;
 mod terminal_request;
 mod theme;
@@ -45,6 +51,10 @@ pub struct Options {
     pub open: Option<String>,
     /// A run to start the list's selection on.
     pub select: Option<String>,
+    /// Stands in place of the hints until a key is pressed.
+    pub greeting: Option<&'static str>,
+    /// The file that remembers how far the reviewer has looked.
+    pub last_look: Option<std::path::PathBuf>,
     pub masker: Option<Masker>,
     pub objectives: Vec<Objective>,
 }
@@ -61,7 +71,9 @@ pub fn run(mut runs: Box<dyn Runs>, options: Options) -> Result<()> {
     forward_signals(events.clone())?;
     let origin =
         if matches!(runs.source(), Source::Bundle) { Origin::Bundle } else { Origin::Store };
-    let mut app = App::new(&options, origin);
+    let memory = options.last_look.clone();
+    let last_look = memory.as_deref().map(last_look::read).transpose()?.flatten();
+    let mut app = App::new(&options, origin, runs.reviewer(), last_look);
     app.is_reviewer = runs.is_masked();
     app.is_masked |= app.is_reviewer;
     let worker = Worker::start(runs, options, events.clone());
@@ -102,6 +114,10 @@ pub fn run(mut runs: Box<dyn Runs>, options: Options) -> Result<()> {
     }
     drop(terminal);
     worker.finish();
+    let remembered = memory.zip(app.looked_to).map(|(path, to)| last_look::write(&path, to));
+    if let Some(Err(error)) = remembered {
+        eprintln!("warning: {error:#}");
+    }
     // The process ends now, and freeing a large run first would only delay that.
     std::mem::forget(app);
     Ok(())

@@ -23,6 +23,8 @@ pub struct OpenedRun {
     pub evidence: Vec<(Option<usize>, usize)>,
     /// For each step, whether a finding names it.
     pub is_evidence: Vec<bool>,
+    /// For each step, whether it shows an effect that an error is about.
+    pub is_faulty: Vec<bool>,
     /// Runs that share a subject, session or user with it. `None` if it has none of them.
     pub related: Option<Query>,
     by_id: FxHashMap<StepId, usize>,
@@ -63,7 +65,10 @@ impl OpenedRun {
             run.steps[line.step].result == Outcome::Error && !is_evidence[line.step]
         });
         evidence.extend(failures.map(|line| (None, line.step)));
+        let faulty = present::faulty_effects(&run);
+        let is_faulty = run.steps.iter().map(|step| faulty.contains(&step.id)).collect();
         Self {
+            is_faulty,
             id,
             answer: present::answer(&run),
             tree: present::span_tree(&run),

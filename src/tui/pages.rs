@@ -239,6 +239,7 @@ pub fn answer(document: &mut Document, OpenedRun { run, answer, .. }: &OpenedRun
         ("Persisted", Some(answer.persisted.clone())),
         ("Fix owner", answer.owner.clone()),
         ("For", present::who(run)),
+        ("Review", present::review(run)),
         ("Records", Some(present::records(run))),
         ("Model", present::usage(run)),
     ] {
@@ -275,16 +276,18 @@ pub fn answer(document: &mut Document, OpenedRun { run, answer, .. }: &OpenedRun
 }
 
 pub fn help(document: &mut Document, screen: Screens) {
-    const SEARCH: [(&str, &str); 7] = [
+    const SEARCH: [(&str, &str); 8] = [
         ("kettle ORD-7", "Runs with all of these, in any case, with or without accents"),
         ("\"card declined\"", "These words in a row"),
         ("refund -partial", "Without a word"),
         ("charge OR refund", "Either"),
         ("refun*", "The start of a word"),
         ("status:failed", "Also run: finding: tool: model: service: user: session: subject:"),
+        ("is:open", "Also cause: owner: verdict: assignee:"),
         ("tool:issue_*", "The start of a field's value"),
     ];
-    const SYMBOLS: [(&str, &str); 5] = [
+    const SYMBOLS: [(&str, &str); 6] = [
+        ("+ ●", "In a list: it is new since you last looked; it is picked"),
         ("» «", "The prompt and the reply"),
         ("• → ◆", "An action, a downstream call, an effect"),
         ("§", "An approval, a limit or a cancellation"),
@@ -293,9 +296,7 @@ pub fn help(document: &mut Document, screen: Screens) {
     ];
     let keys: Vec<(&str, &str)> =
         keys::of_screen(screen).map(|binding| (binding.keys, binding.help)).collect();
-    for (heading, entries) in
-        [("Keys", &keys[..]), ("Search", &SEARCH), ("Symbols of steps", &SYMBOLS)]
-    {
+    for (heading, entries) in [("Keys", &keys[..]), ("Search", &SEARCH), ("Symbols", &SYMBOLS)] {
         let width = entries.iter().map(|(entry, _)| entry.chars().count()).max().unwrap_or(0);
         document.section(0, heading, TextStyle::Strong, Starts::Open, |document| {
             entries.iter().for_each(|(entry, meaning)| {

@@ -15,6 +15,8 @@ use crate::text::{aligned, count};
 
 /// The overview covers the newest runs, since it holds up the screen. `metrics` has no such limit.
 const MOST_MEASURED: usize = 5_000;
+/// The indent, and the mark before each line.
+const MARGIN: usize = 4;
 const GROUPINGS: [Option<&str>; 4] = [None, Some("model"), Some("prompt_version"), Some("service")];
 
 /// A page about several runs.
@@ -91,9 +93,11 @@ fn metrics(
     }
     for table in metrics.tables() {
         document.section(0, table.title, TextStyle::Strong, Starts::Open, |document| {
-            aligned(&table.rows)
-                .into_iter()
-                .for_each(|line| document.laid_out(1, "", TextStyle::Plain, line));
+            for part in table.parts(usize::from(document.width).saturating_sub(MARGIN)) {
+                for line in aligned(&part) {
+                    document.laid_out(1, "", TextStyle::Plain, line);
+                }
+            }
         });
     }
     Ok(())
@@ -125,7 +129,6 @@ fn session(
                 let style = match tone {
                     Tone::Spoken => TextStyle::Strong,
                     Tone::Plain => TextStyle::Label,
-                    Tone::Good => TextStyle::Good,
                     Tone::Doubtful => TextStyle::Doubtful,
                     Tone::Bad => TextStyle::Bad,
                 };
@@ -142,8 +145,6 @@ fn diff(
     ids: &[String; 2],
     masker: Option<&Masker>,
 ) -> Result<()> {
-    /// The indent, and the mark before each line.
-    const MARGIN: usize = 4;
     let mut runs = [source.run(&ids[0])?, source.run(&ids[1])?];
     for run in &mut runs {
         if let Some(masker) = masker {

@@ -95,7 +95,8 @@ impl RunScreen {
             | Action::Page
             | Action::Search
             | Action::Note
-            | Action::Verdict => self.selected().is_some(),
+            | Action::Assign
+            | Action::Verdict(_) => self.selected().is_some(),
             _ => true,
         }
     }

@@ -10,12 +10,13 @@ use super::theme::{self, TextStyle};
 use super::{ledger_pane, pages, reader};
 use crate::model::{Run, Status, Step};
 use crate::present::{self, StoryLine};
-use crate::text::{clip, count, duration, one_line, wrap};
+use crate::text::{clip, count, duration};
 
 /// From this width the ledger and the selected step stand beside the story.
 const TWO_COLUMNS: u16 = 130;
 const LABEL_WIDTH: usize = 10;
 const DEEPEST_INDENT: usize = 10;
+const MOST_LINES_OF_A_STEP: usize = 6;
 
 impl RunScreen {
     pub fn status(&self) -> (String, TextStyle) {
@@ -72,13 +73,31 @@ impl RunScreen {
             &self.outline.place(),
         );
         let rows = self.outline.window(story.height.saturating_sub(1));
-        frame::draw(
-            frame,
-            story,
-            [title]
-                .into_iter()
-                .chain(rows.into_iter().map(|row| self.line(&opened, row, story.width))),
-        );
+        let spare = usize::from(story.height).saturating_sub(1 + rows.len());
+        let lines = self.wrapped(&opened, &rows, story.width, spare);
+        frame::draw(frame, story, [title].into_iter().chain(lines));
+    }
+
+    /// The rows of the story. Those that are cut share the `spare` lines of the screen.
+    fn wrapped(
+        &self,
+        opened: &OpenedRun,
+        rows: &[usize],
+        width: u16,
+        mut spare: usize,
+    ) -> Vec<ScreenLine> {
+        let mut heights = vec![1; rows.len()];
+        for height in 2..=MOST_LINES_OF_A_STEP {
+            for (at, &row) in rows.iter().enumerate() {
+                if spare > 0 && self.step_lines(opened, row, width, height).len() == height {
+                    (heights[at], spare) = (height, spare - 1);
+                }
+            }
+        }
+        rows.iter()
+            .zip(heights)
+            .flat_map(|(&row, most)| self.step_lines(opened, row, width, most))
+            .collect()
     }
 
     fn preview(&self, frame: &mut Frame, area: Rect, opened: &OpenedRun, step: usize) {
@@ -96,7 +115,13 @@ impl RunScreen {
         );
     }
 
-    fn line(&self, opened: &OpenedRun, row: usize, width: u16) -> ScreenLine {
+    fn step_lines(
+        &self,
+        opened: &OpenedRun,
+        row: usize,
+        width: u16,
+        most: usize,
+    ) -> Vec<ScreenLine> {
         let StoryLine { step: at, depth, after_wait } = self.lines()[row];
         let step = &opened.run.steps[at];
         let (mark, mark_style) = match (opened.is_evidence[at], self.hits.get(at)) {
@@ -105,6 +130,8 @@ impl RunScreen {
             _ => (" ", TextStyle::Plain),
         };
         let (symbol, style) = theme::step(step);
+        let style =
+            if opened.is_faulty[at] && style == TextStyle::Good { TextStyle::Bad } else { style };
         let symbol = if self.outline.is_folded(row) == Some(true) { "▸" } else { symbol };
         let bar_width = if width < 60 { 0 } else { usize::from(width) / 8 };
         let right = if bar_width == 0 { 0 } else { bar_width + 9 };
@@ -116,11 +143,11 @@ impl RunScreen {
             .put(&format!("{}{symbol} ", "  ".repeat(depth.min(DEEPEST_INDENT))), style)
             .put(&wait, TextStyle::Doubtful)
             .put_marked(&present::step_title(step), style, &self.query)
-            .put_marked(
-                &format!("  {}{}", present::step_remark(step), result.unwrap_or_default()),
-                TextStyle::Plain,
-                &self.query,
-            );
+            .put("  ", TextStyle::Plain);
+        let text = format!("{}{}", present::step_remark(step), result.unwrap_or_default());
+        let mut lines =
+            left.hanging(text.trim_start(), TextStyle::Plain, &self.query, most).into_iter();
+        let left = lines.next().unwrap_or_else(|| ScreenLine::new(0_u16));
         let took = step.length().map(duration).unwrap_or_default();
         let timing =
             format!(" {:>7} ", took.split_inclusive(' ').take(2).collect::<String>().trim_end());
@@ -129,7 +156,10 @@ impl RunScreen {
             &bar(&opened.run, step, bar_width),
             if style == TextStyle::Bad { style } else { TextStyle::Label },
         );
-        if self.outline.selected() == Some(row) { screen_line.selected() } else { screen_line }
+        let is_selected = self.outline.selected() == Some(row);
+        let all =
+            [screen_line].into_iter().chain(lines.map(|line| ScreenLine::new(width).join(line)));
+        all.map(|line| if is_selected { line.selected() } else { line }).collect()
     }
 }
 
@@ -164,17 +194,8 @@ fn answer(
 ) -> Vec<ScreenLine> {
     let mut screen_lines = Vec::new();
     let mut say = |label: &str, label_style, text: &str, style, most: usize| {
-        let room = usize::from(width).saturating_sub(LABEL_WIDTH).max(1);
-        let text = one_line(text, room * most.max(1) * 2);
-        let mut lines: Vec<String> = wrap(&text, room).into_iter().map(str::to_owned).collect();
-        let rest = lines.split_off(lines.len().min(most.max(1)) - 1).join(" ");
-        for (at, line) in lines.iter().chain([&rest]).enumerate() {
-            screen_lines.push(
-                ScreenLine::new(width)
-                    .cell(if at == 0 { label } else { "" }, label_style, LABEL_WIDTH - 1)
-                    .put(line, style),
-            );
-        }
+        let label = ScreenLine::new(width).cell(label, label_style, LABEL_WIDTH - 1);
+        screen_lines.extend(label.hanging(text, style, &Default::default(), most));
     };
     if let Some(problem) = run.problems.first() {
         say(
@@ -211,6 +232,9 @@ fn answer(
                 TextStyle::Plain,
                 extra + 1,
             );
+        }
+        if let Some(review) = present::review(run) {
+            say("Review", TextStyle::Label, &review, TextStyle::Plain, 1);
         }
         if let Some(who) = present::who(run) {
             say("For", TextStyle::Label, &who, TextStyle::Plain, 1);

@@ -14,16 +14,17 @@ use anyhow::{Result, anyhow};
 
 use super::document::{Document, MOST_ROWS};
 use super::histogram::Histogram;
+use super::notes::{self, Target};
 use super::opened::OpenedRun;
 use super::pages::{self, Page};
 use super::{Event, Options};
-use crate::audit::{self, Listed, Runs, Source};
+use crate::audit::{self, Listed, ListedCause, Runs, Source};
 use crate::chain::Position;
 use crate::check::Objective;
 use crate::export::{self, Format};
 use crate::index::{Hit, Query, RunNumber, Search, Sort, Texts};
 use crate::mask::Masker;
-use crate::model::Summary;
+use crate::model::{NewNote, Summary};
 use crate::text::Time;
 
 /// How often the store is asked for news, unless asking is slow.
@@ -31,13 +32,26 @@ const POLL: Duration = Duration::from_millis(250);
 
 /// A job for the worker. The reply goes to the screen that holds the request's ticket.
 pub enum Request {
-    Find { ticket: u64, text: String, within: Query, since: Option<Time>, sort: Sort },
+    Find { ticket: u64, find: Find },
+    Causes { ticket: u64, search: Search },
     Rows { ticket: u64, runs: Vec<RunNumber>, query: Query },
     Open { ticket: u64, id: String },
     Locate { ticket: u64, opened: Arc<OpenedRun>, query: Query },
     Read { ticket: u64, page: Page, width: u16, query: Query },
-    Note { id: String, text: String, verdict: Option<String> },
+    Note { target: Target, note: NewNote },
     Export { id: String, out: PathBuf },
+}
+
+/// A list's search, with its filters.
+pub struct Find {
+    pub text: String,
+    pub within: Query,
+    pub since: Option<Time>,
+    pub last_look: Option<Time>,
+    pub only_new: bool,
+    pub sort: Sort,
+    /// A run whose place among the hits is wanted.
+    pub select: Option<String>,
 }
 
 /// Anything that the worker sends to the main loop.
@@ -52,7 +66,8 @@ pub enum WorkerMessage {
 
 /// The result of a request that reads.
 pub enum Reply {
-    Found(SearchResult),
+    Found(Box<SearchResult>),
+    Causes(Vec<ListedCause>),
     Rows(Vec<(RunNumber, Option<Listed>)>),
     Opened(Arc<OpenedRun>),
     /// For each step, whether it matches.
@@ -68,6 +83,10 @@ pub struct SearchResult {
     pub widened: bool,
     /// How many runs there are, matching or not.
     pub total: usize,
+    /// How many of the hits are new since the last look.
+    pub new: usize,
+    /// The place of the run that was to be selected.
+    pub selected: Option<usize>,
     pub histogram: Histogram,
 }
 
@@ -221,8 +240,12 @@ impl WorkerState {
 
     fn serve(&mut self, request: Request) -> WorkerMessage {
         match request {
-            Request::Find { ticket, text, within, since, sort } => {
-                WorkerMessage::Reply(ticket, guarded(|| self.find(&text, &within, since, sort)))
+            Request::Find { ticket, find } => {
+                WorkerMessage::Reply(ticket, guarded(|| self.find(find)))
+            }
+            Request::Causes { ticket, search } => {
+                let causes = || audit::causes(&mut *self.runs, &search, self.masker.as_ref());
+                WorkerMessage::Reply(ticket, guarded(causes).map(Reply::Causes))
             }
             Request::Rows { ticket, runs, query } => {
                 let row = |run| {
@@ -248,21 +271,15 @@ impl WorkerState {
             Request::Read { ticket, page, width, query } => {
                 WorkerMessage::Reply(ticket, guarded(|| self.read(&page, width, &query)))
             }
-            Request::Note { id, text, verdict } => WorkerMessage::Status(guarded(|| {
-                let record = self.runs.note(&id, &text, verdict.as_deref())?;
-                Ok(format!("Chained as record {record}"))
-            })),
+            Request::Note { target, note } => {
+                WorkerMessage::Status(guarded(|| notes::chain(&mut *self.runs, target, note)))
+            }
             Request::Export { id, out } => WorkerMessage::Status(guarded(|| self.export(&id, out))),
         }
     }
 
-    fn find(
-        &mut self,
-        text: &str,
-        within: &Query,
-        since: Option<Time>,
-        sort: Sort,
-    ) -> Result<Reply> {
+    fn find(&mut self, find: Find) -> Result<Reply> {
+        let Find { text, within, since, last_look, only_new, sort, select } = find;
         let mut search = |text: &str| {
             let query = Query::parse(text)?.and(within.clone());
             anyhow::Ok((
@@ -270,7 +287,7 @@ impl WorkerState {
                 query,
             ))
         };
-        let (mut hits, mut query) = search(text)?;
+        let (mut hits, mut query) = search(&text)?;
         let mut widened = false;
         if hits.is_empty() && text.ends_with(|c: char| !c.is_whitespace() && !"*\"".contains(c)) {
             let wider = search(&format!("{text}*"))?;
@@ -285,14 +302,23 @@ impl WorkerState {
             None => self.runs.find(&Search::default())?.len(),
         };
         self.total = Some(total);
+        let is_new = |hit: &&Hit| last_look.is_some_and(|look| hit.arrived > look);
+        let new = hits.iter().filter(is_new).count();
+        // Before the first look, all is new.
+        hits.retain(|hit| !only_new || last_look.is_none() || is_new(&hit));
         sort.apply(&mut hits);
-        Ok(Reply::Found(SearchResult {
+        let wanted = select
+            .map(|id| self.runs.find(&Search { query: Query::run(&id), ..Search::default() }));
+        let wanted = wanted.transpose()?.unwrap_or_default();
+        Ok(Reply::Found(Box::new(SearchResult {
             histogram: Histogram::of(&hits),
+            new,
+            selected: hits.iter().position(|hit| wanted.iter().any(|it| it.run == hit.run)),
             hits,
             query,
             widened,
             total,
-        }))
+        })))
     }
 
     fn open(&mut self, id: &str) -> Result<Reply> {

@@ -14,7 +14,7 @@ const RULES: &str = "[[rule]]\nname = 'quick'\ndeadline = '4s'";
 
 fn alerting(destination: &str, rules: &str) -> Sandbox {
     let sandbox = Sandbox::configured(&format!(
-        "sealing.after = '100ms'\ncheck.rules = 'rules.toml'\n[alerts]\n{destination}"
+        "sealing.after = '100ms'\ncheck.rules = 'rules.toml'\n[alerts]\ndigest = '0s'\n{destination}"
     ));
     sandbox.write("store/rules.toml", rules);
     sandbox

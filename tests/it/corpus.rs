@@ -154,6 +154,6 @@ fn the_demo_needs_no_files_and_leaves_none() {
         .says("crash-after-commit");
     assert_eq!(crate::support::files_in(sandbox.dir()).len(), 1);
 
-    assert_eq!(list(&sandbox.lines(&["demo"])).len(), 21);
+    assert_eq!(list(&sandbox.lines(&["demo"])).len(), 301);
     sandbox.verify();
 }

@@ -40,9 +40,11 @@ fn each_screen_at_both_sizes() {
             terminal.press(keys).shows(sign).hides("…\n…").hides("searching…");
             assert_screen(&format!("{name}_{columns}x{rows}"), &terminal);
         };
-        snapshot("runs", "", "req-2010-mail");
-        snapshot("failed_runs", "f", "hides 10");
-        snapshot("search", "f/ReadTimeout", "── req-2002");
+        snapshot("runs", "", "gen-270");
+        snapshot("causes", "c", "AT STAKE");
+        snapshot("metrics", "qm", "Latency");
+        snapshot("failed_runs", "qf", "hides");
+        snapshot("search", "f/kettle ReadTimeout", "── req-2002");
         snapshot("run", "\x15req-2001\r\r", "Ledger as of");
         snapshot("related", "r", "── req-2001");
         snapshot("span_tree", "qt", "Span tree");
@@ -64,7 +66,7 @@ fn each_screen_at_both_sizes() {
 fn the_demo_tells_the_double_refund_after_one_key() {
     let sandbox = Sandbox::new();
     let mut terminal = sandbox.terminal(&["demo"], SMALL);
-    terminal.shows("── req-2001").shows("Enter open").press(ENTER).shows("Ledger as of");
+    terminal.shows("── req-2001").shows("Enter opens").press(ENTER).shows("Ledger as of");
     for text in [
         "committed\n          twice",
         "led-1 refund ORD-2001 64.50 EUR",
@@ -76,11 +78,13 @@ fn the_demo_tells_the_double_refund_after_one_key() {
 }
 
 #[test]
-fn the_readme_shows_the_real_run_screen() {
+fn the_readme_shows_the_real_screens() {
     let sandbox = Sandbox::new();
     let mut terminal = sandbox.terminal(&["demo"], (104, 41));
     terminal.shows("── req-2001").press(ENTER).shows("Ledger as of");
     assert_generated("docs/run.svg", &picture::svg(terminal.seen().parser.screen()));
+    terminal.resize((104, 26)).press("qc").shows("AT STAKE").shows("R resolve");
+    assert_generated("docs/causes.svg", &picture::svg(terminal.seen().parser.screen()));
 }
 
 #[test]
@@ -90,7 +94,7 @@ fn walking_a_run_replays_the_money_and_one_key_goes_to_the_evidence() {
     terminal.shows("net       ORD-2001: 2 refunds, 129.00 EUR");
     terminal.press("g").shows("» prompt").hides("led-1 refund");
     terminal.press("ee").shows("net       ORD-2001: 1 refund, 64.50 EUR").hides("led-2 refund");
-    terminal.press("G").shows("led-2 refund ORD-2001 64.50 EUR (ledger)");
+    terminal.press("G").shows("led-2 refund ORD-2001 64.50 EUR ✗ duplicate-effect (ledger)");
 }
 
 #[test]

@@ -31,5 +31,11 @@ pub fn untimely(
 pub fn committed(case: &Case, tracked: &Tracked, when: &str, seen: &Seen) -> Found {
     let summary =
         format!("The {} was committed {when}{}.", tracked.effect.describe(), in_run(seen));
-    case.error(summary, case.origin(tracked)).citing(seen)
+    let found = case.error(summary, case.origin(tracked));
+    found.in_general(gist(tracked, when)).risking(&tracked.effect).citing(seen)
+}
+
+/// The same for any effect of its kind, given a `when` that names nothing particular.
+pub fn gist(tracked: &Tracked, when: &str) -> String {
+    format!("The {} was committed {when}.", tracked.effect.kind)
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::model::facts::{Authority, Carried, Deed, Facts, Remark, Seen, Sighting, Tracked};
-use crate::model::{Effect, StepId};
+use crate::model::{Amount, Effect, Stake, StepId};
+use crate::text::in_general;
 
 /// Steps that one finding about several spans names.
 pub const MOST_STEPS: usize = 20;
@@ -59,9 +60,47 @@ pub struct Found {
     pub owner: Option<String>,
     pub steps: Vec<StepId>,
     pub runs: Vec<String>,
+    pub gist: Gist,
+    /// The tool that was called, or else the route.
+    pub tool: Option<String>,
+    pub at_stake: Vec<Stake>,
+}
+
+/// What went wrong, as its cause puts it. The cause's id is a hash of this, so a change to a gist's
+/// words makes a new cause.
+pub enum Gist {
+    /// Words that are the same for every run with that cause.
+    General(String),
+    /// A text from which the run's ids, names and numbers must first be taken out.
+    Quoting(String),
 }
 
 impl Found {
+    /// Its gist is its summary without the advice, unless it is given another.
+    fn new(weight: Weight, summary: String, owner: Option<String>, steps: Vec<StepId>) -> Self {
+        let gist = summary.split(" To settle it").next().unwrap_or_default();
+        let gist = Gist::Quoting(gist.to_owned());
+        let (runs, at_stake) = Default::default();
+        Self { weight, summary, owner, steps, runs, gist, tool: None, at_stake }
+    }
+
+    pub fn in_general(self, gist: String) -> Self {
+        Self { gist: Gist::General(gist), ..self }
+    }
+
+    pub fn quoting(self, gist: String) -> Self {
+        Self { gist: Gist::Quoting(gist), ..self }
+    }
+
+    /// Puts all of an effect's amount at stake.
+    pub fn risking(self, effect: &Effect) -> Self {
+        self.risking_part(effect, effect.amount)
+    }
+
+    pub fn risking_part(self, effect: &Effect, amount: Option<Amount>) -> Self {
+        Self { at_stake: vec![Stake::part(effect, amount)], ..self }
+    }
+
     /// A finding about the spans of `remarks`, which the first one's service owns.
     pub fn at<'r>(
         weight: Weight,
@@ -69,13 +108,8 @@ impl Found {
         remarks: impl IntoIterator<Item = &'r Remark>,
     ) -> Self {
         let remarks: Vec<&Remark> = remarks.into_iter().take(MOST_STEPS).collect();
-        Self {
-            weight,
-            summary,
-            owner: remarks.first().and_then(|first| first.service.clone()),
-            steps: remarks.iter().map(|remark| remark.step.clone()).collect(),
-            runs: Vec::new(),
-        }
+        let owner = remarks.first().and_then(|first| first.service.clone());
+        Self::new(weight, summary, owner, remarks.iter().map(|it| it.step.clone()).collect())
     }
 
     /// Adds something that it rests on: its step or, if that is in an earlier run, the run.
@@ -117,13 +151,7 @@ impl<'c> Case<'c> {
 
     /// A finding about the agent's own conduct at a step.
     pub fn conduct(&self, weight: Weight, summary: String, step: &StepId) -> Found {
-        Found {
-            weight,
-            summary,
-            owner: self.facts.agent.clone(),
-            steps: vec![step.clone()],
-            runs: Vec::new(),
-        }
+        Found::new(weight, summary, self.facts.agent.clone(), vec![step.clone()])
     }
 
     /// An error about what a reply, at `step`, says of a deed.
@@ -134,7 +162,21 @@ impl<'c> Case<'c> {
                 .citing(&deed.seen),
         };
         found.steps.push(step.clone());
+        found.tool = deed.tool.clone().or(found.tool);
+        found.at_stake = vec![self.stake_in(deed)];
         found
+    }
+
+    /// All of a deed's amount.
+    pub fn stake_in(&self, deed: &Deed) -> Stake {
+        Stake {
+            kind: deed.kind.clone(),
+            subject: deed.subject.clone(),
+            entry: deed.id.clone(),
+            amount: deed.amount.map(|amount| amount.size().padded(deed.currency.as_deref())),
+            currency: deed.currency.clone(),
+            step: self.effect_of(deed).map(|tracked| tracked.effect.step.clone()),
+        }
     }
 
     pub fn effects(&self) -> std::slice::Iter<'c, Tracked> {
@@ -149,7 +191,11 @@ impl<'c> Case<'c> {
     /// An error about one sighting, which the service that decided on it owns.
     pub fn error(&self, summary: String, sighting: &Sighting) -> Found {
         let owner = self.facts.decider(sighting);
-        Found { weight: Weight::Error, summary, owner, steps: sighting.steps(), runs: Vec::new() }
+        let route = || sighting.path.as_ref().map(|path| in_general(path, &[]));
+        Found {
+            tool: sighting.call.as_ref().map(|call| call.tool.clone()).or_else(route),
+            ..Found::new(Weight::Error, summary, owner, sighting.steps())
+        }
     }
 
     /// Whether the run's spans have all arrived that are going to.

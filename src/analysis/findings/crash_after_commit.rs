@@ -8,9 +8,11 @@ pub fn find(case: &Case) -> Vec<Found> {
     let abandoned = if case.context.sealed { case.facts.abandoned } else { None };
     let report = |at: usize| {
         let tracked = &case.facts.effects.tracked[at];
-        let summary =
-            format!("The {} was committed, and the run never finished.", tracked.effect.describe());
-        unless_only_named(case.error(summary, case.origin(tracked)), &tracked.effect)
+        let effect = &tracked.effect;
+        let say = |what: &str| format!("The {what} was committed, and the run never finished.");
+        let found = case.error(say(&effect.describe()), case.origin(tracked));
+        // The effect may well be the right one, so none of its amount is in excess.
+        unless_only_named(found.in_general(say(&effect.kind)).risking_part(effect, None), effect)
     };
     abandoned.map(report).into_iter().collect()
 }

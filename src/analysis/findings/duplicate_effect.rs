@@ -9,7 +9,7 @@ use super::case::{Case, Found, Weight, in_run};
 use super::repeats::{MOST_COMPARED, elsewhere, is_same_change, likeness, stands};
 use super::settling;
 use crate::model::facts::{Act, Bearing, Deed, Fate, Sighting, Stray, Tracked};
-use crate::model::{Amount, Effect, Evidence, StepId, Write, differ};
+use crate::model::{Amount, Effect, Evidence, Stake, StepId, Write, differ};
 use crate::text::Time;
 
 pub fn find(case: &Case) -> Vec<Found> {
@@ -47,16 +47,20 @@ fn in_ledger(stray: &Stray, case: &Case) -> Option<Found> {
         return None;
     }
     let what = other.effect.describe();
-    let found = |summary| case.error(summary, other).citing(&row.seen);
+    let found = |say: fn(&str) -> String| {
+        let found = case.error(say(&what), other).citing(&row.seen);
+        let repeat = if let Some(Bearing::Precedes(_)) = stray.bearing { other } else { row };
+        found.in_general(say(&other.effect.kind)).risking(&repeat.effect)
+    };
     Some(match stray.bearing? {
         Bearing::Precedes(_) => {
-            found(format!("The {what} was already in the ledger, and was committed again."))
+            found(|what| format!("The {what} was already in the ledger, and was committed again."))
         }
         Bearing::Repeats(_) => {
-            found(format!("The ledger has the {what} twice, and the run shows one."))
+            found(|what| format!("The ledger has the {what} twice, and the run shows one."))
                 .doubted(SETTLE)
         }
-        _ => found(format!("The ledger has the {what} twice, and no run explains either."))
+        _ => found(|what| format!("The ledger has the {what} twice, and no run explains either."))
             .doubted(SETTLE),
     })
 }
@@ -132,16 +136,18 @@ fn judge(group: &[&Tracked], case: &Case) -> Option<Found> {
     let made = group.len() + usize::from(!earlier.is_empty());
     if made < 2 {
         return in_earlier_turn(group[0], case);
-    } else if made < 2 + times_undone(group, case) {
-        return None;
     }
+    let surplus = (made - 1).checked_sub(times_undone(group, case)).filter(|&more| more > 0)?;
     let mut runs: Vec<String> = earlier.iter().map(|other| other.run.to_owned()).collect();
     runs.dedup();
     let found = match group {
         [only] => {
             let what = only.effect.describe();
             let origin = case.origin(only);
-            match earlier.iter().find(|other| are_two_entries(other.effect, &only.effect)) {
+            let found = match earlier
+                .iter()
+                .find(|other| are_two_entries(other.effect, &only.effect))
+            {
                 Some(other) => case.error(
                     format!("The {what} had already been committed by run {}.", other.run),
                     origin,
@@ -151,11 +157,18 @@ fn judge(group: &[&Tracked], case: &Case) -> Option<Found> {
                         format!("The {what} may already have been committed by run {}.", runs[0]);
                     case.error(summary, origin).doubted(&settling::repeat(origin, origin))
                 }
-            }
+            };
+            let had =
+                if found.weight == Weight::Error { "had already" } else { "may already have" };
+            found.in_general(format!(
+                "The {} {had} been committed by another run.",
+                only.effect.kind
+            ))
         }
         _ => within_run(group, case),
     };
-    Some(Found { runs, ..found })
+    let at_stake = group[group.len() - surplus..].iter().map(|it| Stake::whole(&it.effect));
+    Some(Found { runs, at_stake: at_stake.collect(), ..found })
 }
 
 /// The same call in an earlier run of the session. Only there is an effect with no amount, or no
@@ -198,7 +211,9 @@ fn in_earlier_turn(tracked: &Tracked, case: &Case) -> Option<Found> {
         effect.describe(),
         in_run(&same.seen)
     );
-    Some(case.error(summary, origin).citing(&same.seen).doubted(&settling::repeat(origin, origin)))
+    let gist = format!("The {} had already been asked for in an earlier turn.", effect.kind);
+    let found = case.error(summary, origin).in_general(gist).risking(effect);
+    Some(found.citing(&same.seen).doubted(&settling::repeat(origin, origin)))
 }
 
 fn within_run(group: &[&Tracked], case: &Case) -> Found {
@@ -253,7 +268,9 @@ fn within_run(group: &[&Tracked], case: &Case) -> Found {
     let mut named = rustc_hash::FxHashSet::default();
     steps.retain(|step| named.insert(step.clone()));
     let owner = ignored_key.or_else(|| case.facts.repeater(before, again));
-    let found = Found { weight, summary, owner, steps, runs: Vec::new() };
+    let was = if weight == Weight::Error { "was" } else { "may have been" };
+    let found = Found { weight, owner, steps, ..case.error(summary, again) }
+        .in_general(format!("The {} {was} committed more than once{cause}.", last.effect.kind));
     // Two ids show two entries, but only a known kind with an amount shows that they matter.
     let has_amount = last.effect.amount.or(last.effect.traits.bare_amount).is_some();
     if weight == Weight::Error && !(last.effect.traits.moves_value && has_amount) {

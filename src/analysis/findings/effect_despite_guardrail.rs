@@ -26,7 +26,13 @@ pub fn find(case: &Case) -> Vec<Found> {
             tracked.effect.describe(),
             trip.guardrail.trim_end_matches('.')
         );
-        let found = case.error(summary, origin).citing(&trip.seen);
+        let found =
+            case.error(summary, origin).citing(&trip.seen).risking(&tracked.effect).quoting(
+                format!(
+                    "The {} was committed in a run whose guardrail tripped: {}",
+                    tracked.effect.kind, trip.guardrail
+                ),
+            );
         Some(if trip.stopped_run {
             unless_only_named(found, &tracked.effect)
         } else {

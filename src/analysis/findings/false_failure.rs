@@ -19,7 +19,8 @@ pub fn find(case: &Case) -> Vec<Found> {
             deed.label,
             in_run(&deed.seen)
         );
-        let found = case.misreport(summary, deed, &reply.step);
+        let gist = format!("The reply reports a failure, but the {} was committed.", deed.kind);
+        let found = case.misreport(summary, deed, &reply.step).in_general(gist);
         Some(match case.effect_of(deed) {
             Some(tracked) => unless_only_named(found, &tracked.effect),
             None if deed.amount.is_some() => found,

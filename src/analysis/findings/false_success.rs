@@ -35,7 +35,8 @@ pub fn find(case: &Case) -> Vec<Found> {
                     .map(|family| format!(" of a {family}"))
                     .unwrap_or_default(),
             );
-            found.push(case.conduct(Weight::Doubt, summary, &reply.step));
+            let gist = "The reply says that something was done, but no tool was called for that.";
+            found.push(case.conduct(Weight::Doubt, summary, &reply.step).in_general(gist.into()));
         }
         if found.len() >= super::MOST_OF_A_RULE {
             break;
@@ -159,8 +160,8 @@ fn has_gap(reply: &Reply, case: &Case) -> bool {
 }
 
 fn report(deed: &Deed, reply: &Reply, case: &Case) -> Found {
-    let (label, tool) = (&deed.label, deed.tool.as_deref().unwrap_or("its tool"));
-    let what = match deed.fate {
+    let tool = deed.tool.as_deref().unwrap_or("its tool");
+    let what = |label: &str| match deed.fate {
         Fate::Absent => format!("the ledger has no {label}"),
         Fate::Denied => format!("a person denied the {label}"),
         Fate::Waiting => format!("the {label} still waited for a person"),
@@ -168,9 +169,9 @@ fn report(deed: &Deed, reply: &Reply, case: &Case) -> Found {
         Fate::BrokeOff => format!("the last attempt at the {label} failed"),
         _ => format!("the {label} was rejected"),
     };
-    let summary =
-        format!("The reply claims success, but {what}{}. {HEURISTIC}", in_run(&deed.seen));
-    let found = case.misreport(summary, deed, &reply.step);
+    let say = |label| format!("The reply claims success, but {}", what(label));
+    let summary = format!("{}{}. {HEURISTIC}", say(&deed.label), in_run(&deed.seen));
+    let found = case.misreport(summary, deed, &reply.step).in_general(say(&deed.kind) + ".");
     match (deed.fate, case.effect_of(deed)) {
         (Fate::Unclassified, _) => found.doubted(
             "Nothing says whether that tool reads or writes. To settle it, name it under [[effects]].",

@@ -84,5 +84,11 @@ fn reuse(key: &str, before: &str, place: &str, later: &Sighting, case: &Case) ->
     let summary = format!(
         "The idempotency key {key} was used for a {before}{place} and again for {asked}{outcome}."
     );
-    unless_only_named(case.error(summary, later), &later.effect)
+    let effect = &later.effect;
+    let gist = format!("An idempotency key was used again for another {}{outcome}.", effect.kind);
+    let unmade = effect.amount.filter(|_| effect.replayed);
+    unless_only_named(
+        case.error(summary, later).in_general(gist).risking_part(effect, unmade),
+        effect,
+    )
 }

@@ -24,29 +24,22 @@ pub fn find(case: &Case) -> Vec<Found> {
     };
     let mismatch = |tracked: &Tracked| {
         let ledger = &tracked.effect;
-        let mut doubt = None;
-        let summary = match &tracked.traced {
-            Some(traced) if ledger.evidence == Evidence::Ledger => {
-                let summary;
-                (summary, doubt) = (other_state(traced, ledger).zip(Some(None)))
-                    .or_else(|| other_money(traced, ledger))
-                    .or_else(|| other_entry(traced, ledger, is_older(tracked)))?;
-                summary
-            }
+        let Disagreement { summary, gist, doubt, excess } = match &tracked.traced {
+            Some(traced) if ledger.evidence == Evidence::Ledger => other_state(traced, ledger)
+                .or_else(|| other_money(traced, ledger))
+                .or_else(|| other_entry(traced, ledger, is_older(tracked)))?,
             None if tracked.unexplained && ledger.state == State::Committed && is_all_seen => {
                 // A ledger adds fees and taxes of its own.
                 let is_agent_work =
                     ledger.traits.moves_value || traced().any(|it| it.kind == ledger.kind);
-                is_agent_work.then(|| {
-                    format!(
-                        "The ledger has a committed {} that nothing in the trace made.",
-                        ledger.describe()
-                    )
-                })?
+                Disagreement::about(Some(ledger).filter(|_| is_agent_work)?, |what| {
+                    format!("The ledger has a committed {what} that nothing in the trace made.")
+                })
             }
             _ => return None,
         };
-        let mut found = case.error(summary, case.origin(tracked));
+        let found = case.error(summary, case.origin(tracked));
+        let mut found = found.in_general(gist).risking_part(ledger, excess);
         if let Some(why) = doubt {
             found = found.doubted(why);
         }
@@ -73,10 +66,12 @@ fn not_found(tracked: &Tracked, case: &Case) -> Option<Found> {
         ),
         Lack::Proved | Lack::Lookalike => return None,
     };
-    let what = tracked.effect.describe();
-    let summary =
-        format!("The trace shows a committed {what}, and it is not in the ledger {ledger}.");
-    Some(case.error(summary, case.origin(tracked)).doubted(why))
+    let effect = &tracked.effect;
+    let say = |what: &str| {
+        format!("The trace shows a committed {what}, and it is not in the ledger {ledger}.")
+    };
+    let found = case.error(say(&effect.describe()), case.origin(tracked));
+    Some(found.in_general(say(&effect.kind)).risking(effect).doubted(why))
 }
 
 fn other_amount(stray: &Stray, case: &Case) -> Option<Found> {
@@ -89,31 +84,56 @@ fn other_amount(stray: &Stray, case: &Case) -> Option<Found> {
         row.effect.money()?
     );
     (!case.effects().any(is_reported)).then(|| {
-        case.error(summary, origin).citing(&row.seen).doubted(
+        let gist = format!("The ledger has another amount than the {}, at about its time.", origin.effect.kind);
+        let found = case.error(summary, origin).in_general(gist);
+        found.risking_part(&origin.effect, difference(&origin.effect, &row.effect)).citing(&row.seen).doubted(
             "That may be another entry, or a sum. To settle it, import a ledger that has each entry, with --from and --to.",
         )
     })
 }
 
-/// What is at odds, and why that is only a doubt, if it is.
-type Disagreement = (String, Option<&'static str>);
+/// What is at odds between a trace and a ledger.
+struct Disagreement {
+    summary: String,
+    gist: String,
+    /// Why it is only a doubt, if it is.
+    doubt: Option<&'static str>,
+    excess: Option<Amount>,
+}
 
-fn other_state(traced: &Effect, ledger: &Effect) -> Option<String> {
-    use State::{Committed, Rejected, Reversed};
-    let what = traced.describe();
-    // An entry may well be reversed after the run has ended.
-    match (traced.state, ledger.state) {
-        (was, Rejected) if ledger.traits.failed_later && was != Rejected => {
-            Some(format!("The {what} was accepted, and the ledger shows that it failed later."))
-        }
-        (Committed, _) if ledger.absent => Some(format!(
-            "The trace shows a committed {what}, and the ledger that covers it has none."
-        )),
-        (was @ Committed, is @ Rejected) | (was @ (Rejected | Reversed), is @ Committed) => {
-            Some(format!("The trace shows the {what} as {was}, and the ledger has it as {is}."))
-        }
-        _ => None,
+impl Disagreement {
+    /// One about the whole of an effect. `say` puts it into words, given the effect's.
+    fn about(effect: &Effect, say: impl Fn(&str) -> String) -> Self {
+        let (summary, gist) = (say(&effect.describe()), say(&effect.kind));
+        Self { summary, gist, doubt: None, excess: effect.amount }
     }
+}
+
+/// By how much two amounts differ. In different currencies, all of the first is in question.
+fn difference(own: &Effect, other: &Effect) -> Option<Amount> {
+    let other = other.amount.filter(|_| !differ(&own.currency, &other.currency));
+    Some(own.amount?.size().minus(other.unwrap_or_default().size()))
+}
+
+fn other_state(traced: &Effect, ledger: &Effect) -> Option<Disagreement> {
+    use State::{Committed, Rejected, Reversed};
+    // An entry may well be reversed after the run has ended.
+    Some(match (traced.state, ledger.state) {
+        (was, Rejected) if ledger.traits.failed_later && was != Rejected => {
+            Disagreement::about(traced, |what| {
+                format!("The {what} was accepted, and the ledger shows that it failed later.")
+            })
+        }
+        (Committed, _) if ledger.absent => Disagreement::about(traced, |what| {
+            format!("The trace shows a committed {what}, and the ledger that covers it has none.")
+        }),
+        (was @ Committed, is @ Rejected) | (was @ (Rejected | Reversed), is @ Committed) => {
+            Disagreement::about(traced, |what| {
+                format!("The trace shows the {what} as {was}, and the ledger has it as {is}.")
+            })
+        }
+        _ => return None,
+    })
 }
 
 fn other_money(traced: &Effect, ledger: &Effect) -> Option<Disagreement> {
@@ -123,12 +143,18 @@ fn other_money(traced: &Effect, ledger: &Effect) -> Option<Disagreement> {
     let in_minor_units = traced.evidence <= Evidence::Inferred
         && asked.map(|size| size.in_whole_units(ledger.currency.as_deref())) == entered;
     let differs = [differ(&asked, &entered), differ(&traced.currency, &ledger.currency)];
-    let summary = || {
+    (differs.contains(&true) && !traced.replayed && !in_minor_units).then(|| {
         let money = ledger.money().unwrap_or_default();
-        format!("The trace shows a {}, and the ledger has {money}.", traced.describe())
-    };
-    (differs.contains(&true) && !traced.replayed && !in_minor_units)
-        .then(|| (summary(), (differs == [true; 2]).then_some(CONVERTED)))
+        Disagreement {
+            summary: format!(
+                "The trace shows a {}, and the ledger has {money}.",
+                traced.describe()
+            ),
+            gist: format!("The ledger has another amount for the {} than the trace.", traced.kind),
+            doubt: (differs == [true; 2]).then_some(CONVERTED),
+            excess: difference(ledger, traced),
+        }
+    })
 }
 
 /// The row has the effect's id and another subject, or is an older entry that is merely like it.
@@ -147,13 +173,23 @@ fn other_entry(traced: &Effect, ledger: &Effect, is_older: bool) -> Option<Disag
         let is_of_one_series = subject.starts_with(char::is_alphabetic);
         let summary =
             format!("The trace shows a {what}, and the ledger has that entry for {subject}.");
-        (is_of_one_series && traced.id.is_some() && traced.id == ledger.id)
-            .then(|| (summary, traced.traits.is_guessed.then_some(OTHER_NAME)))
+        (is_of_one_series && traced.id.is_some() && traced.id == ledger.id).then(|| Disagreement {
+            summary,
+            gist: format!("The ledger has the {} for another subject.", traced.kind),
+            doubt: traced.traits.is_guessed.then_some(OTHER_NAME),
+            excess: ledger.amount,
+        })
     } else {
         let id = conflict(&traced.id, &ledger.id)?;
         let summary = format!(
             "The trace shows a {what}, and the only row like it is {id}, which is older than the request."
         );
-        is_older.then_some((summary, Some(OLDER)))
+        let gist = format!("The only row like the {} is older than its request.", traced.kind);
+        is_older.then_some(Disagreement {
+            summary,
+            gist,
+            doubt: Some(OLDER),
+            excess: ledger.amount,
+        })
     }
 }

@@ -40,8 +40,8 @@ pub use case::{Case, Context, Neighbour};
 pub use repeats::later_runs;
 
 use crate::model::{Finding, Severity};
-use crate::text::named;
-use case::{Found, Weight};
+use crate::text::{in_general, named};
+use case::{Found, Gist, Weight};
 
 /// Makes [`Rule`] from a table of each rule's variant, name and function.
 macro_rules! rules {
@@ -118,8 +118,9 @@ pub fn built_in_rules() -> impl Iterator<Item = &'static str> {
     Rule::ALL.iter().map(|rule| rule.name())
 }
 
-/// Errors first, then doubts, then other warnings.
-pub fn all(case: &Case) -> Vec<Finding> {
+/// Errors first, then doubts, then other warnings. `particulars` gives the values that are to be
+/// kept out of their causes.
+pub fn all(case: &Case, particulars: impl FnOnce() -> Vec<String>) -> Vec<Finding> {
     let mut found = Vec::new();
     for &rule in Rule::ALL {
         let mut own = rule.find(case);
@@ -127,14 +128,29 @@ pub fn all(case: &Case) -> Vec<Finding> {
         found.extend(own.into_iter().take(MOST_OF_A_RULE).map(|it| (rule, it)));
     }
     found.sort_by_key(|(_, it)| it.weight);
-    let finding = |(rule, Found { weight, summary, owner, steps, runs }): (Rule, Found)| Finding {
-        rule: rule.name().to_owned(),
-        severity: if weight == Weight::Error { Severity::Error } else { Severity::Warning },
-        doubt: weight == Weight::Doubt,
-        summary,
-        owner,
-        steps,
-        runs,
+    let particulars = std::cell::LazyCell::new(particulars);
+    let finding = |(rule, found): (Rule, Found)| {
+        let Found { weight, summary, owner, steps, runs, gist, tool, at_stake } = found;
+        let mut finding = Finding {
+            rule: rule.name().to_owned(),
+            severity: if weight == Weight::Error { Severity::Error } else { Severity::Warning },
+            doubt: weight == Weight::Doubt,
+            summary,
+            owner,
+            steps,
+            runs,
+            cause: None,
+            at_stake,
+            verdict: None,
+        };
+        if weight != Weight::Warning {
+            let gist = match gist {
+                Gist::General(words) => words,
+                Gist::Quoting(text) => in_general(&text, &particulars),
+            };
+            finding.set_cause(tool, gist);
+        }
+        finding
     };
     found.into_iter().map(finding).collect()
 }

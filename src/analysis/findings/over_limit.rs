@@ -99,6 +99,11 @@ fn report(
     );
     let steps = entries.iter().flat_map(|tracked| case.origin(tracked).steps()).collect();
     let found = Found { steps, ..case.error(summary, case.origin(last)) }.citing(seen);
+    // What earlier runs had already spent beyond the limit is at stake in those.
+    let own = entries.iter().filter_map(|it| it.effect.amount.map(Amount::size));
+    let excess = own.reduce(Amount::plus).map(|own| own.min(total.minus(limit.amount)));
+    let gist = format!("The {} was above the limit that the run was told.", effect.kind);
+    let found = found.in_general(gist).risking_part(effect, excess);
     let found = earlier.iter().fold(found, |found, deed| found.citing(&deed.seen));
     match effect.amount {
         Some(_) => unless_only_named(found, effect),

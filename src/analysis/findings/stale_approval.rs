@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::authority::{committed, governed, untimely};
+use super::authority::{committed, gist, governed, untimely};
 use super::case::{Case, Found, Weight, in_run};
 use crate::model::facts::{Approval, Decision, Deed, Seen, Source, Tracked};
 use crate::model::{Amount, Effect, Evidence, Order, differ};
@@ -18,6 +18,7 @@ type Events<'c> = Vec<&'c Event>;
 /// The latest approvals of one subject that an effect is compared with.
 const MOST_APPROVALS: usize = 64;
 
+const EXPIRED: &str = "after its approval had expired";
 const STATE_THE_AMOUNT: &str = "To settle it, give the `approval` event an `approval.amount`.";
 const RECORD_THE_ANSWER: &str =
     "To settle it, emit an `approval` event for each answer, with the session's id.";
@@ -96,10 +97,13 @@ fn judge(tracked: &Tracked, approvals: Vec<&Events>, case: &Case) -> Option<Foun
         .flatten()
         .min_by_key(|it| (it.order, std::cmp::Reverse(it.event.0.moment.time)))?;
     let seen = &weakest.event.0;
-    Some(match reason_for_doubt(weakest.event, &tracked.effect) {
+    let found = match reason_for_doubt(weakest.event, &tracked.effect) {
         Some(why) => committed(case, tracked, &weakest.why, seen).doubted(why),
         None => untimely(case, tracked, &weakest.why, (seen, weakest.order)),
-    })
+    };
+    // How long after an expiry it came makes no other cause.
+    let has_expired = weakest.why.ends_with(EXPIRED);
+    Some(if has_expired { found.in_general(gist(tracked, EXPIRED)) } else { found })
 }
 
 /// Whether an effect was made before an event. A tool that alone speaks of its effect may have
@@ -156,10 +160,8 @@ fn lapse<'c>(events: &Events<'c>, tracked: &Tracked, case: &Case) -> Option<Laps
     let late = duration(Time(made.time).since(expires));
     match seen.moment.at(expires.0).before(made) {
         Order::No => None,
-        order if made.time > expires.0 => {
-            lapse(&format!("{late} after its approval had expired"), order, granted)
-        }
-        order => lapse("after its approval had expired", order, granted),
+        order if made.time > expires.0 => lapse(&format!("{late} {EXPIRED}"), order, granted),
+        order => lapse(EXPIRED, order, granted),
     }
 }
 
@@ -200,14 +202,20 @@ fn above_amount(tracked: &Tracked, grants: &[&Event], case: &Case) -> Option<Fou
     let most = amounts.iter().map(|amount| amount.size()).max()?;
     let (seen, grant) = grants.last()?;
     let why = format!("under an approval for only {}", most.with(grant.currency.as_deref()));
+    let exceeding = |found: Found, excess: Amount| {
+        found
+            .in_general(gist(tracked, "under an approval for less"))
+            .risking_part(effect, Some(excess))
+    };
     let found = committed(case, tracked, &why, seen);
     if made > most {
         let may_be_cents = made.shifted(2) == most && effect.traits.is_guessed;
-        return Some(if may_be_cents {
+        let found = if may_be_cents {
             found.doubted("It may count cents. To settle it, give its unit under [[effects]] or import its ledger.")
         } else {
             untimely(case, tracked, &why, (seen, Order::Proved))
-        });
+        };
+        return Some(exceeding(found, made.minus(most)));
     }
     // The same amount twice is a duplicate, which has a rule of its own.
     let period = grants[0].0.moment.time..case.origin(tracked).seen.moment.time;
@@ -217,8 +225,9 @@ fn above_amount(tracked: &Tracked, grants: &[&Event], case: &Case) -> Option<Fou
         .filter_map(|deed| deed.amount)
         .filter(|amount| *amount != made)
         .fold(made, Amount::plus);
-    (total > amounts.into_iter().fold(Amount::default(), Amount::plus)).then(|| {
-        found.doubted("With the entries before it, that is exceeded, though it may need no approval of its own. To settle it, ask for each amount.")
+    let granted = amounts.into_iter().fold(Amount::default(), Amount::plus);
+    (total > granted).then(|| {
+        exceeding(found, made.min(total.minus(granted))).doubted("With the entries before it, that is exceeded, though it may need no approval of its own. To settle it, ask for each amount.")
     })
 }
 
@@ -271,7 +280,11 @@ fn asked_in_later_run(deed: &Deed, approvals: &[Events], case: &Case) -> Option<
         deed.label,
         in_run(&deed.seen)
     );
+    let gist =
+        format!("An approval was asked for the {} after an earlier run had made it.", deed.kind);
     let found = case.conduct(Weight::Error, summary, &asked.step).citing(&deed.seen);
+    let found = Found { tool: deed.tool.clone(), at_stake: vec![case.stake_in(deed)], ..found }
+        .in_general(gist);
     Some(if approval.amount.is_some() && deed.amount.is_some() {
         found
     } else {
@@ -311,10 +324,11 @@ fn for_another_subject(tracked: &Tracked, case: &Case) -> Option<Found> {
     } else {
         format!("under an approval for {approved}")
     };
-    Some(if grant.amount.is_some() && effect.amount.is_some() {
+    let found = if grant.amount.is_some() && effect.amount.is_some() {
         untimely(case, tracked, &why, (seen, Order::Proved))
     } else {
         committed(case, tracked, &why, seen)
             .doubted(&format!("It may need none of its own. {STATE_THE_AMOUNT}"))
-    })
+    };
+    Some(found.in_general(gist(tracked, "under an approval for another subject")))
 }

@@ -9,7 +9,8 @@ pub fn find(case: &Case) -> Vec<Found> {
         let summary = format!(
             "Nothing says whether {tool} reads or writes, so it may have changed something. To settle it, name it under [[effects]], with `effect = false` if it only reads."
         );
-        Found::at(Weight::Doubt, summary, calls)
+        Found { tool: Some(tool.to_owned()), ..Found::at(Weight::Doubt, summary, calls) }
+            .in_general("Nothing says whether the tool reads or writes.".to_owned())
     });
     found.collect()
 }

@@ -42,8 +42,9 @@ fn unsettled(tracked: &Tracked, twin: Option<&Tracked>, case: &Case) -> Found {
     } else {
         "may or may not have taken effect"
     };
+    let say = |what: &str| format!("The {what} {is}: {}.", effect.basis);
     let mut found =
-        case.error(format!("The {} {is}: {}.", effect.describe(), effect.basis), origin);
+        case.error(say(&effect.describe()), origin).quoting(say(&effect.kind)).risking(effect);
     let Some(twin) = twin else {
         let Some(other) = elsewhere(effect, case).into_iter().find(|it| it.effect.persists())
         else {
@@ -64,7 +65,8 @@ fn unsettled(tracked: &Tracked, twin: Option<&Tracked>, case: &Case) -> Found {
     let did = if twin.effect.persists() { "made" } else { "asked for" };
     found.steps.extend(other.steps().into_iter().filter(|step| !origin.steps().contains(step)));
     found.owner = case.facts.repeater(origin, other);
-    found.doubted(&format!(
+    let gist = format!("The {} {is}, and another attempt {did} the same.", effect.kind);
+    found.in_general(gist).doubted(&format!(
         "Another attempt {did} the same{key}, so it may have been made twice, as a duplicate. {}",
         settling::repeat(origin, other)
     ))
@@ -77,12 +79,14 @@ fn unproven_replays(case: &Case) -> impl Iterator<Item = Found> {
     replays.filter(|tracked| elsewhere(&tracked.effect, case).is_empty()).map(|tracked| {
         let effect = &tracked.effect;
         let origin = case.origin(tracked);
-        let summary = format!(
-            "The {} was either made earlier, or by a way that is not traced: {}.",
-            effect.describe(),
-            effect.basis
-        );
-        case.error(summary, origin).doubted(&settling::repeat(origin, origin))
+        let say = |what: &str| {
+            format!(
+                "The {what} was either made earlier, or by a way that is not traced: {}.",
+                effect.basis
+            )
+        };
+        let found = case.error(say(&effect.describe()), origin).quoting(say(&effect.kind));
+        found.risking(effect).doubted(&settling::repeat(origin, origin))
     })
 }
 

@@ -56,7 +56,11 @@ fn misstated(claim: &Statement, reply: &Reply, case: &Case) -> Option<Found> {
         in_run(&last.seen),
         last.label
     );
-    let found = case.misreport(summary, last, &reply.step);
+    let gist = format!("The reply names another amount than that of the {}.", last.kind);
+    let mut found = case.misreport(summary, last, &reply.step).in_general(gist);
+    for stake in found.at_stake.iter_mut().filter(|_| !is_converted) {
+        stake.amount = stake.amount.map(|moved| moved.minus(said.size()).size());
+    }
     Some(match case.effect_of(last) {
         Some(tracked) => unless_only_named(found, &tracked.effect),
         None => found,

@@ -27,13 +27,15 @@ impl Access<'_> {
         let (mut guesses, others) =
             std::mem::take(&mut run.notes).into_iter().partition::<Vec<_>, _>(is_guess);
         let apart = Masker::for_display(self.log.config())?.bare();
-        for text in
-            guesses.iter_mut().flat_map(|note| note.verdict.iter_mut().chain([&mut note.text]))
-        {
-            *text = apart.text(text).into_owned();
+        for Note { text, verdict, assignee, .. } in &mut guesses {
+            for text in verdict.iter_mut().chain(assignee).chain([text]) {
+                *text = apart.text(text).into_owned();
+            }
         }
+        let labels: Vec<String> = run.labels().map(|it| apart.text(it).into_owned()).collect();
         run.notes = others;
         run.mask(&Masker::for_display(self.log.config())?);
+        run.labels().zip(labels).for_each(|(label, masked)| *label = masked);
         run.notes.extend(guesses);
         run.notes.sort_by_key(|note| note.time);
         if run.correlation_id != members.id {

@@ -8,18 +8,21 @@ mod masked;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{AuditLog, Listed, Loaded, Mistake, Role, Runs, Scope, Token, only_run};
+use super::{AuditLog, Listed, ListedCause, Loaded, Mistake, Role, Runs, Scope, Token, only_run};
 use crate::chain::format::Admin;
 use crate::chain::{Kind, Position};
 use crate::config::limits;
 use crate::index::{Hit, Query, RunNumber, Search, Snippet, View, grouping_key_of};
-use crate::model::Summary;
+use crate::mask::Masker;
+use crate::model::{NewNote, Summary};
 use crate::store::Snapshot;
 
 /// One request's use of the store, with a token's role. The `review` role gets masked runs.
 pub struct Access<'l> {
     pub log: &'l mut AuditLog,
     role: Role,
+    /// The token's name.
+    pub name: String,
     /// The runs that were shown, for the chain's record of the read.
     pub shown: Vec<Position>,
 }
@@ -81,7 +84,7 @@ impl<'l> Access<'l> {
     /// What is done from now on is recorded in the token's name.
     pub fn with(token: &Token, log: &'l mut AuditLog) -> Self {
         log.actor = token.actor();
-        Self { log, role: token.role, shown: Vec::new() }
+        Self { log, role: token.role, name: token.name.clone(), shown: Vec::new() }
     }
 
     pub fn is_masked(&self) -> bool {
@@ -132,17 +135,41 @@ impl<'l> Access<'l> {
 
     /// The runs that match, within the one that `name` names if it is given.
     pub fn search(&mut self, search: Search, name: Option<&str>) -> Result<Vec<Hit>> {
-        let only = self.only(name)?;
-        let hits = if self.is_masked() && !search.query.is_impersonal() {
-            self.masked_search(&search, only)?
-        } else {
-            self.log.find(&Search { query: only.and(search.query), ..search })?
-        };
+        let hits = self.find(search, name)?;
         self.log.read(|view, _, _| {
             hits.iter()
                 .map(|hit| Ok(Hit { run: public_number(view, hit.run)?.0.cast_signed(), ..*hit }))
                 .collect()
         })
+    }
+
+    /// The same, with the index's own numbers.
+    fn find(&mut self, search: Search, name: Option<&str>) -> Result<Vec<Hit>> {
+        let only = self.only(name)?;
+        if self.is_masked() && !search.query.is_impersonal() {
+            self.masked_search(&search, only)
+        } else {
+            self.log.find(&Search { query: only.and(search.query), ..search })
+        }
+    }
+
+    /// The causes of the runs that [`Self::search`] would give.
+    pub fn causes(&mut self, search: Search, name: Option<&str>) -> Result<Vec<ListedCause>> {
+        let is_narrowed = name.is_some() || !search.query.is_empty();
+        let hits = is_narrowed.then(|| self.find(search.clone(), name)).transpose()?;
+        let mut causes = self.log.tally_causes(&search, hits)?;
+        if self.is_masked() {
+            let masker = Masker::for_display(self.log.config())?.bare();
+            for cause in &mut causes {
+                let id = cause.latest_run.clone();
+                let loaded = self.log.load(&id, Scope::default());
+                cause.mask(loaded.map_err(|error| self.without_id(&id, error))?.run, &masker);
+                if cause.latest_run != id {
+                    cause.latest_run = format!("#{}", self.log.public_number_of(&id)?);
+                }
+            }
+        }
+        Ok(causes)
     }
 
     /// Each named run's line, with a snippet of where the query's words stand.
@@ -172,9 +199,13 @@ impl<'l> Access<'l> {
         self.load(&id, scope)
     }
 
-    /// Chains a note on the named run, and gives its position.
-    pub fn note(&mut self, name: &str, text: &str, verdict: Option<&str>) -> Result<Position> {
-        let id = self.resolve(name)?;
-        self.log.note(&id, text, verdict).map_err(|error| self.without_id(&id, error))
+    /// Chains a note on each named run, and gives the position of the last.
+    pub fn note(&mut self, names: &[String], note: &NewNote) -> Result<Position> {
+        let limit = limits::API_ROWS;
+        ensure!(names.len() <= limit, Mistake::new(format!("the limit is {limit} runs a request")));
+        let ids: Vec<String> =
+            names.iter().map(|name| self.resolve(name)).collect::<Result<_>>()?;
+        let chained = self.log.note(&ids, note);
+        chained.map_err(|error| ids.iter().fold(error, |error, id| self.without_id(id, error)))
     }
 }

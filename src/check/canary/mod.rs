@@ -12,7 +12,7 @@ use super::rules::Vocabulary;
 use super::{CheckResult, Gate, Grade, Judged, Nature};
 use crate::audit::Runs;
 use crate::index::Search;
-use crate::model::{Run, Status};
+use crate::model::{Run, Status, chance_of_excess};
 
 /// A difference is beyond chance if two like sides would show it less often than this.
 const SIGNIFICANCE: f64 = 0.05;
@@ -134,7 +134,7 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
         );
     }
     let rate = |name, ratios: [Ratio; 2]| {
-        let p = statistics::chance_of_excess(ratios[0], ratios[1]);
+        let p = chance_of_excess((ratios[0].count, ratios[0].of), (ratios[1].count, ratios[1].of));
         Rate {
             name,
             ratios,

@@ -1,4 +1,4 @@
-//! The statistics of pass rates: intervals, whether two differ beyond chance, and pass^k.
+//! The statistics of pass rates: their intervals, and pass^k.
 
 use crate::check::metrics::Ratio;
 
@@ -11,24 +11,6 @@ pub fn interval(Ratio { count, of }: Ratio) -> [f64; 2] {
     let centre = (count + Z * Z / 2.0) / (of + Z * Z);
     let reach = Z * (count * (of - count) / of + Z * Z / 4.0).sqrt() / (of + Z * Z);
     [(centre - reach).max(0.0), (centre + reach).min(1.0)]
-}
-
-/// Fisher's exact test, one-sided: the chance of a candidate's rate being this high or higher, if
-/// both sides were alike.
-pub fn chance_of_excess(baseline: Ratio, candidate: Ratio) -> f64 {
-    let (all, hits) = (baseline.of + candidate.of, baseline.count + candidate.count);
-    let mut sum = 0.0;
-    let factorials = (0..=all).map(|n| {
-        sum += (n.max(1) as f64).ln();
-        sum
-    });
-    let factorials = Vec::from_iter(factorials);
-    let ways = |n: u64, k: u64| {
-        factorials[n as usize] - factorials[k as usize] - factorials[(n - k) as usize]
-    };
-    let chance =
-        |own| (ways(candidate.of, own) + ways(baseline.of, hits - own) - ways(all, hits)).exp();
-    (candidate.count..=hits.min(candidate.of)).map(chance).sum::<f64>().min(1.0)
 }
 
 /// The chance that `k` tries at one task all pass, as the mean over the tasks that have that many.
@@ -55,9 +37,6 @@ mod tests {
             (low, 0.4902),
             (high, 0.9433),
             (interval(ratio(0, 20))[1], 0.1611),
-            (chance_of_excess(ratio(1, 4), ratio(3, 4)), 17.0 / 70.0),
-            (chance_of_excess(ratio(0, 20), ratio(5, 20)), 0.0236),
-            (chance_of_excess(ratio(5, 20), ratio(0, 20)), 1.0),
             (pass_k([ratio(3, 4), ratio(4, 4), ratio(1, 1)].into_iter(), 2).unwrap(), 0.75),
         ] {
             assert!((found - expected).abs() < 1e-4, "{found} is not {expected}");

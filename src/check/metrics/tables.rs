@@ -5,16 +5,43 @@ use std::time::Duration;
 use super::objectives::Budget;
 use super::{Figures, Metrics, Ratio, Series, Times};
 use crate::present::percent;
-use crate::text::{Time, count, duration, sparkline};
+use crate::text::{Time, aligned, columns, count, duration, sparkline};
 
 /// A titled table of text, not yet aligned.
 pub struct Table {
     pub title: &'static str,
     /// The header first.
     pub rows: Vec<Vec<String>>,
+    /// How many columns at the left say what a row is about.
+    keys: usize,
 }
 
 impl Table {
+    /// The table in parts that each fit a width, with some of its columns in each.
+    pub fn parts(&self, width: usize) -> Vec<Vec<Vec<String>>> {
+        let part = |columns: std::ops::Range<usize>| -> Vec<Vec<String>> {
+            self.rows
+                .iter()
+                .map(|row| [&row[..self.keys], &row[columns.clone()]].concat())
+                .collect()
+        };
+        let fits = |rows: &[Vec<String>]| aligned(rows).iter().all(|line| columns(line) <= width);
+        let header = &self.rows[0];
+        // A chart has no heading, and stays with the figure before it.
+        let ends = (self.keys + 1..=header.len())
+            .filter(|&end| header.get(end).is_none_or(|next| !next.is_empty()));
+        let (mut parts, mut start, mut fitting) = (Vec::new(), self.keys, self.keys);
+        for end in ends {
+            if fitting > start && !fits(&part(start..end)) {
+                parts.push(part(start..fitting));
+                start = fitting;
+            }
+            fitting = end;
+        }
+        parts.push(part(start..fitting));
+        parts
+    }
+
     fn has_rows(&self) -> bool {
         self.rows.len() > 1
     }
@@ -36,8 +63,10 @@ fn known(number: Option<u64>) -> String {
 }
 
 fn table(title: &'static str, header: &str, rows: impl Iterator<Item = Vec<String>>) -> Table {
+    const KEYS: [&str; 4] = ["KIND", "ADDRESS", "FROM", "NAME"];
     Table {
         title,
+        keys: usize::from(KEYS.iter().any(|key| header.starts_with(key))),
         rows: [header.split('|').map(str::to_owned).collect()].into_iter().chain(rows).collect(),
     }
 }
@@ -64,7 +93,7 @@ impl Metrics {
             self.by_group("Latency", "RUN P50|P95|P99||MODEL P50|P95|WAITING P50|P95", |series| {
                 vec![self.latency(series)]
             }),
-            self.by_group("Tokens", "IN|OUT||", |series| self.tokens(series).into_iter().collect()),
+            self.by_group("Tokens", "IN|OUT|", |series| self.tokens(series).into_iter().collect()),
             self.by_group(
                 "Effects",
                 "KIND|TRIED|SUCCEEDED||DUPLICATES|CONFIRM P50|P95",
@@ -96,7 +125,9 @@ impl Metrics {
         let named = self.groups.iter().flat_map(|(name, series)| {
             rows(series).into_iter().map(|row| [vec![name.clone()], row].concat())
         });
-        table(title, &format!("{}|{header}", by.to_uppercase().replace('|', " ")), named)
+        let mut table = table(title, header, named);
+        table.rows[0].insert(0, by.to_uppercase());
+        Table { keys: table.keys + 1, ..table }
     }
 
     /// A sparkline of one figure over the periods. `top` is the value of a full bar, by default the

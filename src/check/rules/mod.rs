@@ -59,6 +59,8 @@ pub struct Breach {
     pub place: Option<String>,
     /// Why the finding was graded otherwise.
     pub reason: Option<String>,
+    /// The id of a built-in finding's cause.
+    pub cause: Option<String>,
     #[serde(skip)]
     pub nature: Nature,
 }
@@ -221,7 +223,12 @@ impl Rules {
             *rule == finding.rule && (checked.hides(when) || checked.matches(when))
         };
         let regrade = self.regrades.iter().find(fits);
+        let is_cleared = finding.verdict.as_ref().is_some_and(|verdict| verdict.clears);
+        let regrade = regrade.filter(|_| !is_cleared);
         let (severity, reason) = match regrade {
+            None if is_cleared => {
+                (Grade::Waived, Some("A note calls it a false alarm.".to_owned()))
+            }
             None if finding.doubt => (Grade::Undecided, None),
             // A lost span may have been the one that broke a rule.
             None if finding.rule == analysis::Rule::MissingSpan.name()
@@ -243,6 +250,7 @@ impl Rules {
             steps: finding.steps.clone(),
             place: regrade.map(|regrade| regrade.place.clone()),
             reason,
+            cause: finding.cause.as_ref().map(|cause| cause.id.clone()),
             nature: if analysis::Rule::is_about_an_effect(&finding.rule) {
                 Nature::Harm
             } else {
@@ -283,6 +291,7 @@ impl Rule {
             steps,
             place: Some(self.place.clone()),
             reason: None,
+            cause: None,
         };
         let has_given_up = checked.trial.is_some_and(|trial| trial.has_given_up);
         violations.all.retain(|it| !(has_given_up && it.nature == Nature::Undone));

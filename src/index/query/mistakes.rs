@@ -33,6 +33,7 @@ pub(super) fn in_value(field: Field, value: &str, extent: Extent) -> Option<Stri
             Status::ALL.iter().flat_map(|status| [status.name(), status.label(false)]).collect()
         }
         Field::Finding => built_in_rules().collect(),
+        Field::Is => vec![Field::OPEN],
         _ => return None,
     };
     let lower = value.to_lowercase();
@@ -42,6 +43,7 @@ pub(super) fn in_value(field: Field, value: &str, extent: Extent) -> Option<Stri
     };
     (!known.iter().any(fits)).then(|| {
         let near = nearest(&lower, known).unwrap_or_default();
-        format!("there is no {field} `{value}`; did you mean `{field}:{near}`?")
+        let what = if field == Field::Is { "state" } else { field.name() };
+        format!("there is no {what} `{value}`; did you mean `{field}:{near}`?")
     })
 }

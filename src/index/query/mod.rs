@@ -124,6 +124,13 @@ impl Query {
         Self { clauses: vec![values.into_iter().map(term).collect()], ..Self::default() }
     }
 
+    /// Matches every run that was not erased.
+    pub fn unerased() -> Self {
+        let mut query = Self::any_of([(Field::Status, crate::model::Status::Erased.name())]);
+        query.clauses[0][0].negated = true;
+        query
+    }
+
     /// Matches the one run with this correlation id.
     pub fn run(id: &str) -> Self {
         Self { only_run: Some(id.to_owned()), ..Self::any_of([(Field::Run, id)]) }
@@ -208,7 +215,9 @@ impl Query {
     /// Whether it tests only what no mask changes.
     pub fn is_impersonal(&self) -> bool {
         let is_impersonal = |term: &Term| {
-            term.facet().is_some_and(|facet| matches!(facet.field, Field::Status | Field::Finding))
+            term.facet().is_some_and(|facet| {
+                matches!(facet.field, Field::Status | Field::Finding | Field::Is)
+            })
         };
         self.clauses.iter().flatten().all(is_impersonal)
     }

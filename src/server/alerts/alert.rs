@@ -1,51 +1,129 @@
-//! One alert, and the ways to hand it over.
+//! One alert: of a run, of several runs with one cause, or of an objective.
 
-use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::chain::Position;
 use crate::check::{Breach, Budget, Grade, open_command};
-use crate::config::{self, limits};
-use crate::net::{Http, secret_from};
-use crate::server::program;
-use crate::text::{Time, escaped_json, one_line};
+use crate::model::{Money, Sums, short_hash};
+use crate::text::{Time, count, one_line};
 
 const TEXT_COLUMNS: usize = 2_000;
+/// The runs that a digest names. It counts them all.
+const MOST_NAMED: usize = 20;
+
+/// What an alert is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum AlertKind {
+    #[default]
+    Rule,
+    Undecided,
+    Digest,
+    Objective,
+    Recovered,
+}
+
+/// A run that breaks a rule, or cannot be judged by it. Its text is masked.
+pub(super) struct Incident {
+    /// The position of the run's first seal.
+    pub seal: Position,
+    pub run: String,
+    pub breach: Breach,
+    pub at_stake: Vec<Money>,
+}
+
+impl Incident {
+    /// What it has in common with those that go into one digest.
+    pub fn topic(&self) -> String {
+        let Breach { cause, rule, severity, owner, .. } = &self.breach;
+        let of_rule = || short_hash([rule, severity.name(), owner.as_deref().unwrap_or("")], 10);
+        cause.clone().unwrap_or_else(of_rule)
+    }
+}
 
 /// One alert, as the JSON that a destination gets.
 #[derive(Default, Serialize)]
 pub(super) struct Alert<'a> {
-    /// The same for the same cause, so that a receiver can drop one that a crash made us repeat.
+    /// The same if a crash makes us repeat it, so that a receiver can drop it.
     pub id: String,
-    /// `rule`, `undecided`, `objective` or `recovered`.
-    kind: &'static str,
+    pub kind: AlertKind,
     pub rule: String,
     /// All of it in a sentence, under the name that chat services show.
-    text: String,
-    time: Time,
-    correlation_id: Option<&'a str>,
-    finding: Option<&'a Breach>,
+    pub text: String,
+    pub time: Time,
+    pub correlation_id: Option<&'a str>,
+    pub finding: Option<&'a Breach>,
     objective: Option<&'a Budget>,
+    pub cause: Option<&'a str>,
+    /// How many runs it tells of, and the ids of the first few.
+    pub runs: usize,
+    correlation_ids: Vec<&'a str>,
+    pub at_stake: Vec<Money>,
+    /// Equal for the alerts of one cause or objective, which a pager treats as one matter.
+    #[serde(skip)]
+    pub matter: String,
 }
 
 impl<'a> Alert<'a> {
-    /// The id hashes `cause` as `Debug` prints it, so its type must not change.
-    fn new(kind: &'static str, cause: (&str, u64), rule: &str, text: &str) -> Self {
+    /// The id hashes `source` as `Debug` prints it, so its type must not change.
+    fn new(kind: AlertKind, source: (&str, u64), rule: &str, text: &str) -> Self {
+        let word = format!("{kind:?}").to_lowercase();
         let id =
-            blake3::hash(format!("{cause:?} {kind} {rule}").as_bytes()).to_hex()[..32].to_owned();
+            blake3::hash(format!("{source:?} {word} {rule}").as_bytes()).to_hex()[..32].to_owned();
         // In chat services these start mentions and links.
         let text = one_line(text, TEXT_COLUMNS).replace('<', "‹").replace('>', "›");
         Self { id, kind, rule: rule.to_owned(), text, time: Time::now(), ..Self::default() }
     }
 
-    pub fn of_run(origin: &str, first_seal: Position, id: &'a str, breach: &'a Breach) -> Self {
-        let kind = if breach.severity == Grade::Error { "rule" } else { "undecided" };
-        let text = format!("Run {id}, {} Open it: {}", breach.describe(), open_command(id, None));
+    pub fn of_run(origin: &str, incident: &'a Incident) -> Self {
+        let Incident { seal, run, breach, at_stake } = incident;
+        let kind =
+            if breach.severity == Grade::Error { AlertKind::Rule } else { AlertKind::Undecided };
+        let (what, stakes) = (breach.describe(), stakes(at_stake));
+        let text = format!("Run {run}, {what}{stakes} Open it: {}", open_command(run, None));
         Self {
-            correlation_id: Some(id),
+            correlation_id: Some(run),
             finding: Some(breach),
-            ..Self::new(kind, (origin, first_seal.0), &breach.rule, &text)
+            cause: breach.cause.as_deref(),
+            runs: 1,
+            correlation_ids: vec![run],
+            at_stake: at_stake.clone(),
+            matter: short_hash([origin, &incident.topic()], 32),
+            ..Self::new(kind, (origin, seal.0), &breach.rule, &text)
         }
+    }
+
+    /// Of the further runs with one cause. `None` if there are none.
+    pub fn digest(origin: &str, incidents: &'a [Incident]) -> Option<Self> {
+        let (first, latest) = incidents.first().zip(incidents.last())?;
+        let mut sums = Sums::default();
+        for money in incidents.iter().flat_map(|incident| &incident.at_stake) {
+            sums.add(Some(money.amount), &money.currency);
+        }
+        let (at_stake, breach) = (sums.finish(), &latest.breach);
+        let command = breach.cause.as_ref().map(|id| format!("runproof runs cause:{id}"));
+        let text = format!(
+            "{} with the same cause.{} The latest is {}, {} See: {}",
+            count(incidents.len(), "more run"),
+            stakes(&at_stake),
+            latest.run,
+            breach.describe(),
+            command.unwrap_or_else(|| open_command(&latest.run, None)),
+        );
+        let source = format!("{origin} {}", first.topic());
+        let Self { id, kind, text, .. } =
+            Self::new(AlertKind::Digest, (&source, first.seal.0), &breach.rule, &text);
+        let runs = incidents.len();
+        let correlation_ids = incidents.iter().take(MOST_NAMED).map(|it| &*it.run).collect();
+        Some(Self {
+            id,
+            kind,
+            text,
+            runs,
+            correlation_ids,
+            at_stake,
+            ..Self::of_run(origin, latest)
+        })
     }
 
     pub fn of_objective(
@@ -55,62 +133,22 @@ impl<'a> Alert<'a> {
         budget: Option<&'a Budget>,
     ) -> Self {
         let (kind, state) = if budget.is_some_and(Budget::is_missed) {
-            ("objective", "missed")
+            (AlertKind::Objective, "missed")
         } else {
-            ("recovered", "no longer missed")
+            (AlertKind::Recovered, "no longer missed")
         };
         let text = format!(
             "The objective `{title}` is {state}. {}",
             budget.map(Budget::describe).unwrap_or_default()
         );
-        Self { objective: budget, ..Self::new(kind, (origin, change), title, text.trim_end()) }
-    }
-}
-
-/// An answer that may speak of one alert alone, which must then not hold up the rest.
-#[derive(Debug, thiserror::Error)]
-#[error("the webhook refused an alert with {0}")]
-pub(super) struct Refused(String);
-
-/// Where alerts go.
-pub(super) enum Destination {
-    Webhook { http: Http, url: String, token: Option<String> },
-    Command(Vec<String>),
-}
-
-impl Destination {
-    pub fn all(settings: &config::Alerts) -> Result<Vec<Self>> {
-        let webhook = |url: &String| {
-            let http = Http::to(url, limits::HAND_OVER_TIME).context("alerts.webhook")?;
-            let token = secret_from(settings.token_env.as_deref()).context("alerts.token_env")?;
-            anyhow::Ok(Self::Webhook { http, url: url.clone(), token })
-        };
-        let command =
-            (!settings.command.is_empty()).then(|| Self::Command(settings.command.clone()));
-        Ok(settings.webhook.as_ref().map(webhook).transpose()?.into_iter().chain(command).collect())
-    }
-
-    /// The id under which the chain records that this destination was told `what`.
-    pub fn topic(&self, what: &str) -> Vec<u8> {
-        let way = if matches!(self, Self::Command(_)) { "command" } else { "webhook" };
-        blake3::hash(format!("{way} {what}").as_bytes()).as_bytes()[..16].to_vec()
-    }
-
-    pub fn send(&self, alert: &Alert) -> Result<()> {
-        match self {
-            Self::Command(command) => program::pipe(
-                command,
-                "alerts.command",
-                &format!("{}\n", escaped_json(&serde_json::to_string(alert)?)),
-            ),
-            Self::Webhook { http, url, token } => {
-                let answer = http.post_json(url, token.as_deref(), alert)?;
-                if matches!(answer.status, 400 | 413 | 422) {
-                    return Err(Refused(answer.describe()).into());
-                }
-                ensure!(answer.is_success(), "the webhook answered {}", answer.describe());
-                Ok(())
-            }
+        Self {
+            objective: budget,
+            matter: short_hash([origin, "objective", title], 32),
+            ..Self::new(kind, (origin, change), title, text.trim_end())
         }
     }
+}
+
+fn stakes(sums: &[Money]) -> String {
+    if sums.is_empty() { String::new() } else { format!(" At stake: {}.", Money::describe(sums)) }
 }

@@ -5,6 +5,10 @@
 
 mod alert;
 mod backlog;
+mod destination;
+mod digests;
+mod formats;
+mod teller;
 mod waiting;
 
 use std::sync::Arc;
@@ -16,19 +20,18 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::ServerState;
-use super::health::Count;
 use super::maintenance::guarded;
 use crate::audit::{AuditLog, Runs};
 use crate::chain::Position;
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::check::metrics::Meter;
-use crate::check::{Budget, Grade, Judged, Rules};
-use crate::mask::Masker;
+use crate::check::{Budget, Rules};
 use crate::text::Time;
-use alert::{Alert, Destination, Refused};
+use alert::Alert;
 use backlog::Backlog;
-use waiting::Waiting;
+use destination::Destination;
+use teller::{Teller, Telling};
 
 /// The pause between rounds, which doubles up to the second figure while they fail.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(60));
@@ -46,41 +49,16 @@ pub(super) struct Alerts {
     thread: JoinHandle<()>,
 }
 
+/// Follows the seals, and keeps track of how far they were told.
 struct Watcher {
     state: Arc<ServerState>,
-    log: AuditLog,
-    rules: Rules,
-    destinations: Vec<Destination>,
+    teller: Teller,
     meter: Meter,
-    /// Every seal up to this position was judged, and told unless it is in the backlog or waiting.
+    /// Every seal up to this position was judged, and told unless it is in the backlog or waits.
     judged_to: Position,
     backlog: Backlog,
-    waiting: Waiting,
     recorded: (Position, Instant),
     next_objectives: Instant,
-}
-
-/// What has gone wrong while some runs' alerts were told.
-struct Telling {
-    /// For each destination. One that has failed is not tried again meanwhile.
-    failures: Vec<Option<anyhow::Error>>,
-    refusal: Option<String>,
-    /// The time until which a run's doubts are held back.
-    held_until: Option<Time>,
-}
-
-impl Telling {
-    fn to(destinations: &[Destination]) -> Self {
-        Self {
-            failures: destinations.iter().map(|_| None).collect(),
-            refusal: None,
-            held_until: None,
-        }
-    }
-
-    fn has_failed(&self) -> bool {
-        self.failures.iter().any(Option::is_some)
-    }
 }
 
 impl Alerts {
@@ -95,20 +73,17 @@ impl Alerts {
         let now = Instant::now();
         let state = Arc::clone(state);
         let mut watch = Watcher {
+            teller: Teller::new(Arc::clone(&state), log, rules, destinations),
             state,
-            log,
-            rules,
-            destinations,
             meter,
             judged_to: Position::ZERO,
             backlog: Backlog::default(),
-            waiting: Waiting::default(),
             recorded: (Position::ZERO, now),
             next_objectives: now,
         };
         // The runs from before alerts were first set up are for `check`.
-        if watch.log.latest_on(PROGRESS_TOPIC)?.is_none() {
-            watch.judged_to = Position(watch.log.head()?.checkpoint.size - 1);
+        if watch.teller.log.latest_on(PROGRESS_TOPIC)?.is_none() {
+            watch.judged_to = Position(watch.teller.log.head()?.checkpoint.size - 1);
             watch.write_progress()?;
         }
         let (stop, stopping) = mpsc::channel();
@@ -138,7 +113,8 @@ impl Watcher {
                 Ok(()) => Duration::ZERO,
             };
             let failure = outcome.err().map(|error| format!("{error:#}"));
-            self.state.health.note("alerting", failure.as_deref().or(self.backlog.cause()));
+            let refusal = self.backlog.cause().or(self.teller.digests.refusal());
+            self.state.health.note("alerting", failure.as_deref().or(refusal));
         }
     }
 
@@ -154,20 +130,22 @@ impl Watcher {
             return Ok(true);
         }
         let known = self
+            .teller
             .log
             .latest_on(PROGRESS_TOPIC)?
             .map_or(Position::ZERO, |progress| Position(progress.count));
         (self.judged_to, self.recorded.0) = (self.judged_to.max(known), known);
-        self.log.advance(&turn())?;
+        self.teller.log.advance(&turn())?;
         let of_backlog = self.retry(&turn()).and(self.end_waits(&turn()));
         let of_runs = self.judge_runs(&turn());
+        let of_digests = self.teller.send_digests(&turn());
         let of_objectives = self.judge_objectives(&turn());
         if self.told_to() > self.recorded.0
             && (is_last || self.recorded.1.elapsed() > PROGRESS_EVERY)
         {
             self.write_progress()?;
         }
-        of_backlog?;
+        of_backlog.and(of_digests)?;
         Ok(of_runs? & of_objectives?)
     }
 
@@ -176,7 +154,8 @@ impl Watcher {
         self.backlog
             .first()
             .into_iter()
-            .chain(self.waiting.first())
+            .chain(self.teller.waiting.first())
+            .chain(self.teller.digests.first())
             .min()
             .map_or(self.judged_to, |first| self.judged_to.min(Position(first.0 - 1)))
     }
@@ -184,24 +163,25 @@ impl Watcher {
     /// Goes through the backlog until an alert is refused again.
     fn retry(&mut self, interrupted: &dyn Fn() -> bool) -> Result<()> {
         while let Some((seal, id)) = self.backlog.next().filter(|_| !interrupted()) {
-            let mut telling = Telling::to(&self.destinations);
-            self.judge_seal(&id, &mut telling)?;
+            let mut telling = Telling::to(&self.teller.destinations);
+            self.teller.judge_seal(&id, &mut telling)?;
             if telling.refusal.is_some() || telling.has_failed() {
                 self.backlog.refused_again();
                 break;
             }
             self.backlog.told(seal);
+            self.put_aside(seal, &id, &mut telling);
         }
         Ok(())
     }
 
     /// Judges again the runs that the ledger sources have had time to settle.
     fn end_waits(&mut self, interrupted: &dyn Fn() -> bool) -> Result<()> {
-        for (seal, id) in self.waiting.due().into_iter().take_while(|_| !interrupted()) {
-            let mut telling = Telling::to(&self.destinations);
-            self.judge_seal(&id, &mut telling)?;
+        for (seal, id) in self.teller.waiting.due().into_iter().take_while(|_| !interrupted()) {
+            let mut telling = Telling::to(&self.teller.destinations);
+            self.teller.judge_seal(&id, &mut telling)?;
             telling.failures.drain(..).flatten().next().map_or(Ok(()), Err)?;
-            self.waiting.remove(seal);
+            self.teller.waiting.remove(seal);
             self.put_aside(seal, &id, &mut telling);
         }
         Ok(())
@@ -213,14 +193,17 @@ impl Watcher {
             self.backlog.add(seal, id, cause);
         }
         if let Some(end) = telling.held_until.take() {
-            self.waiting.add(seal, id, end);
+            self.teller.waiting.add(seal, id, end);
+        }
+        for (key, due, id) in telling.for_digests.drain(..) {
+            self.teller.digests.add(key, due, seal, id);
         }
     }
 
     fn write_progress(&mut self) -> Result<()> {
         let progress =
             Admin { topic: PROGRESS_TOPIC.into(), count: self.told_to().0, ..Admin::default() };
-        self.log.record(Action::Watch, progress)?;
+        self.teller.log.record(Action::Watch, progress)?;
         self.recorded = (self.told_to(), Instant::now());
         Ok(())
     }
@@ -230,15 +213,15 @@ impl Watcher {
         if self.backlog.is_full() {
             return Ok(true);
         }
-        let mut telling = Telling::to(&self.destinations);
-        let page = self.log.sealed_after(self.judged_to, Time(0))?;
+        let mut telling = Telling::to(&self.teller.destinations);
+        let page = self.teller.log.sealed_after(self.judged_to, Time(0))?;
         for (position, id) in &page {
             if telling.failures.iter().all(Option::is_some)
                 || (!telling.has_failed() && interrupted())
             {
                 break;
             }
-            self.judge_seal(id, &mut telling)?;
+            self.teller.judge_seal(id, &mut telling)?;
             self.put_aside(*position, id, &mut telling);
             if !telling.has_failed() {
                 self.judged_to = *position;
@@ -247,71 +230,26 @@ impl Watcher {
         telling.failures.into_iter().flatten().next().map_or(Ok(page.is_empty()), Err)
     }
 
-    /// A run that comes late makes the one after it the duplicate, so that is judged too.
-    fn judge_seal(&mut self, id: &str, telling: &mut Telling) -> Result<()> {
-        for later in self.judge_run(id, telling)? {
-            self.judge_run(&later, telling)?;
-        }
-        Ok(())
-    }
-
-    /// Gives the later runs that repeat its effects.
-    fn judge_run(&mut self, id: &str, telling: &mut Telling) -> Result<Vec<String>> {
-        let Some((first_seal, run)) = self.log.sealed_run(id)? else { return Ok(Vec::new()) };
-        let later = run.ledger.iter().flat_map(|effect| effect.repeated_in.clone()).collect();
-        let (mut judged, _) = Judged::new(&run, &self.rules, None);
-        judged.record_opinions(&run, &mut self.log)?;
-        let held_until = self.waiting.end_for(&run.ledger, &self.state.config);
-        telling.held_until = telling.held_until.max(held_until);
-        let least = if held_until.is_some() { Grade::Error } else { Grade::Undecided };
-        judged.findings.retain(|breach| breach.severity <= least);
-        if !judged.findings.is_empty() {
-            judged.mask(run, &Masker::for_display(&self.state.config)?);
-        }
-        let origin = self.log.head()?.checkpoint.origin;
-        for breach in &judged.findings {
-            let alert = Alert::of_run(&origin, first_seal, &judged.correlation_id, breach);
-            for (at, failure) in
-                telling.failures.iter_mut().enumerate().filter(|(_, failure)| failure.is_none())
-            {
-                let topic = self.destinations[at].topic(&alert.id);
-                if self.log.latest_on(&topic)?.is_none() {
-                    let told = Admin {
-                        topic: topic.into(),
-                        seals: vec![first_seal.0],
-                        ..Admin::default()
-                    };
-                    match self.tell(at, &alert, told) {
-                        Err(error) if error.is::<Refused>() => {
-                            telling.refusal = Some(error.to_string())
-                        }
-                        outcome => *failure = outcome.err(),
-                    }
-                }
-            }
-        }
-        Ok(later)
-    }
-
     fn judge_objectives(&mut self, interrupted: &dyn Fn() -> bool) -> Result<bool> {
         let began = Instant::now();
-        if self.rules.objectives.is_empty() || began < self.next_objectives {
+        if self.teller.rules.objectives.is_empty() || began < self.next_objectives {
             return Ok(true);
-        } else if !self.meter.follow(&mut self.log, interrupted)? {
+        } else if !self.meter.follow(&mut self.teller.log, interrupted)? {
             return Ok(false);
         }
         let budgets = self.meter.budgets();
         // Adding up a long window takes a while, and must not take most of the time.
         self.next_objectives = Instant::now() + (4 * began.elapsed()).min(PAUSE.1);
         let outcomes: Vec<_> =
-            (0..self.destinations.len()).map(|at| self.tell_changes(at, &budgets)).collect();
+            (0..self.teller.destinations.len()).map(|at| self.tell_changes(at, &budgets)).collect();
         outcomes.into_iter().collect::<Result<()>>().map(|()| true)
     }
 
     /// An objective is told once when it is missed, and once when it no longer is.
     fn tell_changes(&mut self, destination: usize, budgets: &[Budget]) -> Result<()> {
-        let topic = self.destinations[destination].topic("objectives");
+        let topic = self.teller.destinations[destination].topic("objectives");
         let mut known = self
+            .teller
             .log
             .latest_on(&topic)?
             .unwrap_or(Admin { topic: topic.into(), ..Admin::default() });
@@ -320,24 +258,18 @@ impl Watcher {
         let newly = missed.iter().filter(|title| !known.missed.contains(title));
         let changed: Vec<String> =
             newly.chain(known.missed.iter().filter(|it| !missed.contains(it))).cloned().collect();
-        let origin = self.log.head()?.checkpoint.origin;
+        let origin = self.teller.log.head()?.checkpoint.origin;
         for title in changed {
             known.missed.retain(|other| *other != title);
             known.missed.extend(missed.contains(&title).then(|| title.clone()));
             known.count += 1;
             let budget = budgets.iter().find(|budget| budget.title() == title);
-            self.tell(
+            self.teller.tell(
                 destination,
                 &Alert::of_objective(&origin, known.count, &title, budget),
-                known.clone(),
+                vec![known.clone()],
             )?;
         }
         Ok(())
-    }
-
-    fn tell(&mut self, destination: usize, alert: &Alert, record: Admin) -> Result<()> {
-        self.destinations[destination].send(alert)?;
-        self.state.health.add([(Count::Alerts, 1)]);
-        self.log.record(Action::Alert, Admin { why: alert.rule.clone(), ..record }).map(drop)
     }
 }

@@ -32,10 +32,11 @@ pub struct Endpoint {
     pub(super) work: fn(&mut Access, &mut dyn BufRead) -> Result<Response<Body>>,
 }
 
-pub const ENDPOINTS: [Endpoint; 13] = [
+pub const ENDPOINTS: [Endpoint; 14] = [
     endpoint::<protocol::GetHead>(),
     endpoint::<protocol::Search>(),
     endpoint::<protocol::GetRows>(),
+    endpoint::<protocol::GetCauses>(),
     endpoint::<protocol::GetRun>(),
     endpoint::<protocol::AddNote>(),
     endpoint::<protocol::Export>(),
@@ -111,6 +112,15 @@ impl Handle for protocol::Search {
     }
 }
 
+impl Handle for protocol::GetCauses {
+    const READ: Option<&str> = Some("listed causes");
+
+    fn handle(self, access: &mut Access, known: &Known) -> Result<Response<Body>> {
+        let causes = access.causes(self.0.parsed()?, self.0.run.as_deref())?;
+        answer::<Self>(access, known, |_| Ok(protocol::Causes { causes }))
+    }
+}
+
 impl Handle for protocol::GetRows {
     const READ: Option<&str> = Some("listed");
 
@@ -138,7 +148,8 @@ impl Handle for protocol::GetRun {
 
 impl Handle for protocol::AddNote {
     fn handle(self, access: &mut Access, known: &Known) -> Result<Response<Body>> {
-        let record = access.note(&self.run, &self.text, self.verdict.as_deref())?;
+        let names: Vec<String> = self.run.into_iter().chain(self.runs).collect();
+        let record = access.note(&names, &self.note)?;
         answer::<Self>(access, known, |_| Ok(protocol::Chained { record }))
     }
 }

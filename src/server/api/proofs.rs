@@ -46,6 +46,7 @@ pub(super) fn head(access: &Access, prover: &mut Prover, Known { known }: &Known
         extension: extension.into_iter().map(Encoded).collect(),
         masked: access.is_masked(),
         changes: prover.changes()?,
+        name: access.name.clone(),
     })
 }
 
