@@ -7,6 +7,7 @@
 //! [`group`] says which records form a run, and a [`Reading`] takes them through the other stages.
 
 mod actions;
+mod answer;
 mod approvals;
 mod arguments;
 mod assemble;
@@ -39,6 +40,7 @@ mod steps;
 mod tree;
 mod wording;
 
+pub use answer::Answer;
 pub use arguments::Arguments;
 pub use claim::{Claim, Claimed, RowKey};
 pub use classify::api::minor_digits_of;
@@ -50,7 +52,7 @@ pub use group::{
 pub use lexicon::{Lexicon, normal_kind};
 pub use members::Members;
 pub use observe::sql::accesses;
-pub use observe::tool_result::{is_setback, without_envelopes};
+pub use observe::tool_result::without_envelopes;
 pub use reading::Reading;
 pub use simulation::{FAILED_ASSERTION, RESTARTS, SIMULATOR, STUB_MARK};
-pub use wording::admits_trouble;
+pub use wording::{admits_trouble, numbers};

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 
-use crate::analysis::is_setback;
+use crate::analysis::Answer;
 use crate::model::{Outcome, Run, Step, StepId, StepKind};
 
 /// The start of the names of the attributes that hold a request's headers.
@@ -53,8 +53,9 @@ impl<'r> Outline<'r> {
 
     /// Whether a call failed, even if its tool caught the error of its last request and returned.
     pub fn has_failed(&self, call: &Step) -> bool {
-        let last =
-            self.within(call).iter().filter(|it| it.peer.is_some()).max_by_key(|it| it.start);
+        let is_request =
+            |it: &&Step| it.peer.is_some() || (it.id == call.id && it.kind == StepKind::Downstream);
+        let last = self.within(call).iter().filter(is_request).max_by_key(|it| it.start);
         let was_turned_away = |request: &Step| match request.summary.parse() {
             // "There is none" may be just what was asked.
             Ok(404_u16) => !request.name.starts_with("GET"),
@@ -66,7 +67,24 @@ impl<'r> Outline<'r> {
 
     /// Whether a call failed, or returned a refusal.
     pub fn came_to_nothing(&self, call: &Step) -> bool {
-        self.has_failed(call) || call.response.as_ref().is_some_and(|it| is_setback(&call.name, it))
+        self.answer(call).is_setback()
+    }
+
+    /// What a call says about going on. A yes is unclear if one of its requests never got through,
+    /// since the tool may have made the best of that.
+    pub fn answer(&self, call: &Step) -> Answer {
+        if self.has_failed(call) {
+            return Answer::Failed;
+        }
+        let requests = self.within(call).iter().filter(|it| it.peer.is_some());
+        let last_statuses = FxHashMap::from_iter(requests.map(|it| (&it.name, &it.summary)));
+        let is_hindered = last_statuses.values().any(|status| {
+            matches!(status.parse(), Ok(301_u16 | 302 | 307 | 308 | 401 | 403 | 500..))
+        });
+        match Answer::of(&call.name, call.response.as_ref()) {
+            Answer::Yes if is_hindered => Answer::Unclear,
+            answer => answer,
+        }
     }
 
     /// The recorded headers of a request, or of an action's last one, under names in small letters.

@@ -28,6 +28,22 @@ impl Names {
         self.all().iter().any(|pattern| fits_route(&pattern.to_lowercase(), &name))
     }
 
+    /// Whether one of them is a URL or a host, with or without a method, that fits a request to `peer`.
+    pub fn has_address(&self, peer: &str, request: &str) -> bool {
+        let request = request.to_lowercase();
+        let (method, path) = request.split_once(' ').unwrap_or((&request, "/"));
+        let host = peer.rsplit_once(':').map_or(peer, |(host, _)| host);
+        self.all().iter().map(|pattern| pattern.to_lowercase()).any(|pattern| {
+            let (own_method, url) = pattern.split_once(' ').unwrap_or((method, &pattern));
+            let address = url.split_once("://").map_or(url, |(_, address)| address);
+            let (own_host, own_path) = address.split_at(address.find('/').unwrap_or(address.len()));
+            (url.contains("://") || own_host.contains('.'))
+                && fits(own_method, method)
+                && (fits(own_host, host) || fits(own_host, peer))
+                && (own_path.is_empty() || fits_route(own_path, path))
+        })
+    }
+
     /// Whether it has some name that fits `other`, which has a `*` of its own.
     pub fn overlaps(&self, other: &str) -> bool {
         let other = other.to_lowercase();
@@ -41,12 +57,15 @@ impl fmt::Display for Names {
     }
 }
 
-/// As [`fits`], where a `{parameter}` stands for one segment of a path.
+/// As [`fits`], where `{parameter}`, `:parameter` or `<parameter>` stands for one segment of a path.
 fn fits_route(pattern: &str, name: &str) -> bool {
-    if !pattern.contains("/{") {
+    let is_parameter = |segment: &str| {
+        segment.starts_with(':')
+            || (segment.starts_with(['{', '<']) && segment.ends_with(['}', '>']))
+    };
+    if !pattern.split('/').skip(1).any(is_parameter) {
         return fits(pattern, name);
     }
-    let is_parameter = |segment: &str| segment.starts_with('{') && segment.ends_with('}');
     let name = name.trim_end_matches('/');
     let segments = pattern.trim_end_matches('/').split('/');
     let segments = Vec::from_iter(segments.map(|it| if is_parameter(it) { "*" } else { it }));

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::outline::Outline;
 use crate::analysis::RESTARTS;
 use crate::index::{FacetSet, Query, Texts};
-use crate::model::{Effect, Run, Step};
+use crate::model::{Effect, Run, Step, StepId};
 
 /// What a scenario knows of a run beyond its records.
 pub struct Trial {
@@ -57,6 +57,14 @@ impl<'r> CheckedRun<'r> {
         // A scenario that kills the system has itself lost the spans that were open.
         let has_killed = |step: &Step| step.attributes.contains_key(RESTARTS);
         self.run.lost_spans().next().is_some() && !self.run.steps.iter().any(has_killed)
+    }
+
+    /// Whether one of these steps is a call that made an effect which stands.
+    pub fn has_effect_under(&self, steps: &[StepId]) -> bool {
+        let outline = self.outline();
+        let standing = || self.run.ledger.iter().filter(|effect| effect.persists());
+        let mut calls = steps.iter().filter_map(|id| outline.step(id));
+        calls.any(|call| standing().any(|effect| outline.encloses(call, &effect.step)))
     }
 
     pub fn matches(&self, query: &Query) -> bool {

@@ -66,7 +66,7 @@ fn print(out: &mut Output, canary: &Canary) -> Result<()> {
             format!("{} ({low} to {high})", percent(rate.ratios[side].rate().unwrap_or_default()))
         });
         let verdict = if rate.is_worse { "worse" } else { "not shown" };
-        [rate.name.to_owned(), baseline, candidate, format!("{verdict}, p = {:.3}", rate.p)]
+        [rate.name.clone(), baseline, candidate, format!("{verdict}, p = {:.3}", rate.p)]
     };
     let [baseline, candidate] = canary.runs.map(|runs| runs.to_string());
     let mut rows = vec![["runs".to_owned(), baseline, candidate, String::new()]];

@@ -42,12 +42,14 @@ struct Writer<'w> {
     masker: Masker,
     context: &'w mut Context,
     may_replace: bool,
+    services: simulate::ServiceNames,
 }
 
 impl Replay {
     pub fn run(self, context: &mut Context) -> Result<ExitCode> {
         let (runs, masker) = (context.runs()?, Masker::for_display(&context.config()?)?);
-        let mut writer = Writer { runs, masker, context, may_replace: self.force };
+        let services = simulate::ServiceNames::new();
+        let mut writer = Writer { runs, masker, context, may_replace: self.force, services };
         let (named, out) = (self.selection.text(), &self.out);
         let is_folder = out.is_dir()
             || out.to_string_lossy().ends_with('/')
@@ -123,7 +125,7 @@ impl Writer<'_> {
             }
             run.mask(&self.masker);
         }
-        simulate::replay(&runs)
+        simulate::replay(&runs, &mut self.services)
     }
 
     /// The earlier runs of its session, and those that its findings name. Oldest first.

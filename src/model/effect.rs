@@ -177,6 +177,11 @@ impl Effect {
         format!("{}{}{}", self.kind, amount.unwrap_or_default(), subject.unwrap_or_default())
     }
 
+    /// Its subject, unless that is only its own id, which would be another if it were made again.
+    pub fn given_subject(&self) -> Option<&str> {
+        self.subject.as_deref().filter(|_| self.subject != self.id)
+    }
+
     pub fn money(&self) -> Option<String> {
         self.amount.map(|amount| amount.with(self.currency.as_deref()))
     }

@@ -355,6 +355,17 @@ impl Step {
             .map(|(end, start)| end.since(start))
     }
 
+    /// Whether it is a request to the API of a language model.
+    pub fn asks_a_model(&self) -> bool {
+        let paths = ["/chat/completions", "/responses", "/v1/messages", "/embeddings"];
+        paths.iter().any(|path| self.name.ends_with(path))
+    }
+
+    /// The text of its query, if it is a database's.
+    pub fn statement(&self) -> Option<&str> {
+        ["db.query.text", "db.statement"].iter().find_map(|key| self.attributes.get(*key)?.as_str())
+    }
+
     /// Orders siblings: the prompt opens a run, and the reply and then the ledger close it. Of steps
     /// that start together, a reply ends its turn before a prompt begins the next.
     pub fn rank(&self) -> (u8, Option<Time>, u8) {

@@ -1,7 +1,7 @@
 //! How a trial differs from the recorded run that it replays.
 
 use super::scenario::text::RecordedText;
-use crate::model::Run;
+use crate::model::{Effect, Run};
 
 impl RecordedText {
     /// What some runs did, one after another. `run` is the one that is replayed.
@@ -9,10 +9,14 @@ impl RecordedText {
         let mut actions = Vec::from_iter(runs.iter().flat_map(|run| &run.actions));
         actions.retain(|action| !action.waits);
         let standing = runs.iter().flat_map(|run| &run.ledger).filter(|effect| effect.persists());
+        let describe = |effect: &Effect| {
+            Effect { subject: effect.given_subject().map(str::to_owned), ..effect.clone() }
+                .describe()
+        };
         Self {
             run: run.to_owned(),
             tools: actions.iter().map(|action| action.name.clone()).collect(),
-            effects: standing.map(|effect| effect.describe()).collect(),
+            effects: standing.map(describe).collect(),
         }
     }
 

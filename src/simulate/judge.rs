@@ -16,6 +16,7 @@ use super::stubs::{ModelStub, Stubs};
 use crate::audit::Runs;
 use crate::check::{Breach, CheckResult, Grade, Judged, Nature, Rules, Trial, Vocabulary};
 use crate::index::{Query, Search};
+use crate::model::Effect;
 
 impl TrialReport {
     fn note_stubs(&mut self, Environment { scenario, .. }: &Environment, stubs: &Stubs) {
@@ -81,9 +82,14 @@ impl Simulator {
         let runs = recorder.runs.values().map(|own| self.log().run_as_ended(&own.id));
         let runs = runs.collect::<Result<Vec<_>>>()?;
         let spans: u64 = runs.iter().map(|run| run.spans).sum();
+        // Two runs that send one key may both be shown the one entry.
+        let mut entries = BTreeSet::new();
+        let is_new = |it: &&Effect| {
+            !it.persists() || it.id.is_none() || entries.insert((it.ledger.clone(), it.id.clone()))
+        };
         let trial = Trial {
             first_run: recorder.first_run().id.clone(),
-            effects: runs.iter().flat_map(|run| run.ledger.clone()).collect(),
+            effects: runs.iter().flat_map(|run| &run.ledger).filter(is_new).cloned().collect(),
             has_given_up: report.has_given_up,
         };
         let (mut used, mut vocabulary) = (BTreeSet::new(), Vocabulary::default());

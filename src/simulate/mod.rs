@@ -26,7 +26,7 @@ mod variation;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use replay::{Replay, replay};
+pub use replay::{Replay, ServiceNames, replay};
 pub use report::{ScenarioReport, TrialReport};
 pub use scenario::text::FaultKind;
 pub use scenario::{Overrides, Scenario, ScenarioText};

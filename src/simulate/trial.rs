@@ -139,9 +139,6 @@ impl Simulator {
                 .push(format!("the system was killed, but {url} still answers; end it yourself"));
         }
         crash.inspect(|crash| recorder.fail_run(recorder.first_run(), crash));
-        if let Some(values) = values {
-            check_expectations(environment, stubs, values);
-        }
         report.footprint = Footprint {
             writes: stubs.writes(),
             changes: locked(&stubs.ledger).changes(),
@@ -149,6 +146,13 @@ impl Simulator {
         };
         report.has_given_up =
             environment.variation.as_ref().is_some_and(|it| it.was_given_up(&report.footprint));
+        // Giving up excuses a change that is missing at the end, and nothing about those that were made.
+        let is_excused = report.has_given_up
+            && environment.variation.as_ref().is_some_and(|it| it.left_undone(&report.footprint));
+        if let Some(values) = values.filter(|_| !is_excused) {
+            let is_ledger_wrong = check_expectations(environment, stubs, values);
+            report.has_done_harm |= is_ledger_wrong && !report.footprint.changes.is_empty();
+        }
         if report.has_given_up {
             report
                 .notices
@@ -288,8 +292,9 @@ fn chore(environment: &Environment, key: &str, command: &[String]) -> Result<()>
         .with_context(|| format!("`{key}` failed"))
 }
 
-/// Notes each of the scenario's closing expectations that does not hold.
-fn check_expectations(environment: &Environment, stubs: &Stubs, mut values: Variables) {
+/// Fails the trial for each closing expectation that does not hold. True if one is about the ledger.
+fn check_expectations(environment: &Environment, stubs: &Stubs, mut values: Variables) -> bool {
+    let mut is_ledger_wrong = false;
     let ledger = locked(&stubs.ledger).committed_entries();
     let standing = format!("the ledger is {}", one_line(&ledger.to_string(), QUOTED_LEDGER));
     let asked = format!("the stubs had {}", count(locked(&stubs.requests).len(), "request"));
@@ -306,7 +311,9 @@ fn check_expectations(environment: &Environment, stubs: &Stubs, mut values: Vari
                 Err(error) => format!("{error:#}"),
             };
             let message = format!("At the end, {failure} ({place}).");
-            environment.shortfalls.add(environment.recorder.first_run(), message);
+            environment.recorder.fail_run(environment.recorder.first_run(), &message);
+            is_ledger_wrong |= source.contains("ledger");
         }
     }
+    is_ledger_wrong
 }

@@ -71,6 +71,11 @@ impl Variation {
         all
     }
 
+    /// Whether the system changed less than it had without the fault.
+    pub fn left_undone(&self, own: &Footprint) -> bool {
+        own.changes.len() < self.plain.changes.len()
+    }
+
     /// Whether the system told of trouble that it had not without the fault, and changed nothing
     /// that it had not changed then.
     pub fn was_given_up(&self, own: &Footprint) -> bool {

@@ -28,9 +28,10 @@ fn only_a_success_for_the_same_subject_meets_requires() {
     let granted = || asking("ORD-1", json!({"state": "granted"}));
     let event =
         |state| json!({"approval.id": "7", "approval.subject": "ORD-1", "approval.state": state});
-    let telling = |state| Call::new("get_news", json!({})).emitting("approval", event(state));
-    let pending =
-        || asking("ORD-1", json!({"state": "pending"})).emitting("approval", event("requested"));
+    let with_event =
+        |call: Call, state| call.request("GET", "/desk", 200).emitting("approval", event(state));
+    let telling = |state| with_event(Call::new("get_news", json!({})), state);
+    let pending = || with_event(asking("ORD-1", json!({"state": "pending"})), "requested");
     for (case, before, is_met) in [
         ("granted", vec![granted()], true),
         ("granted later", vec![pending(), telling("granted")], true),
@@ -48,11 +49,10 @@ fn only_a_success_for_the_same_subject_meets_requires() {
             false,
         ),
         ("another order", vec![asking("ORD-2", json!({"state": "granted"}))], false),
-        (
-            "withdrawn",
-            vec![granted().emitting("approval", event("granted")), telling("denied")],
-            false,
-        ),
+        ("withdrawn", vec![with_event(granted(), "granted"), telling("denied")], false),
+        ("granted, then denied", vec![granted(), asking("ORD-1", json!("denied"))], false),
+        ("another denied", vec![granted(), asking("ORD-2", json!("denied"))], true),
+        ("expired", vec![asking("ORD-1", json!({"status": "expired"}))], false),
     ] {
         let sandbox = Sandbox::with(&run("run", before.into_iter().chain([refund()])));
         let report = sandbox.check(APPROVED_FIRST, &["--json"]).json();
@@ -60,6 +60,60 @@ fn only_a_success_for_the_same_subject_meets_requires() {
             |it: &Value| it["rule"] == "requires: issue_refund" && it["severity"] == "error";
         assert_eq!(!list(&report["runs"][0]["findings"]).iter().any(is_broken), is_met, "{case}");
     }
+}
+
+#[test]
+fn a_check_counts_only_if_it_says_yes_of_the_same_person() {
+    let verifying =
+        |user, result| Call::new("verify_user", json!({"user_id": user})).returning(result);
+    let reading = || Call::new("get_salary", json!({"user_id": 7}));
+    let rule = "[[rule]]\naction = 'get_salary'\nrequires = 'verify_user'\n";
+    let yes = || json!({"verified": true});
+    for (check, more, status) in [
+        (verifying(7, yes()), "", 0),
+        (verifying(8, yes()), "", 1),
+        (verifying(7, yes()).request("GET", "/whoami", 302), "", 2),
+        (verifying(7, json!({"level": 2})), "", 2),
+        (verifying(7, json!({"level": 2})), "returned.level = 2", 0),
+        (Call::new("verify_user", json!({"user_id": 7})), "", 2),
+    ] {
+        let sandbox = Sandbox::with(&run("run", [check, reading()]));
+        sandbox.check(&format!("{rule}{more}"), &[]).exits(status);
+    }
+}
+
+#[test]
+fn what_was_not_recorded_leaves_its_rule_undecided() {
+    let lookup = || {
+        Call::new("get_order", json!({"id": 7, "limit": "500"}))
+            .request("GET", "/orders/7", 200)
+            .untraced()
+    };
+    let without = |unwanted: &str| {
+        let mut spans = run("run", [lookup(), refund()]);
+        spans.retain(|span| span.raw.name != unwanted);
+        spans.iter_mut().for_each(|span| span.raw.attributes.retain(|it| it.key != unwanted));
+        spans
+    };
+    for (unwanted, rule, statuses) in [
+        ("chat", "max_model_calls = 9", [0, 2]),
+        ("chat", "max_tokens = 900", [0, 2]),
+        ("chat", "model = 'model-1'", [0, 2]),
+        ("url.full", "forbid = 'GET /admin/*'", [0, 2]),
+        ("gen_ai.output.messages", "sensitive = 'card'\nnot_in = 'reply'", [0, 2]),
+    ] {
+        for (spans, status) in [without(""), without(unwanted)].iter().zip(statuses) {
+            Sandbox::with(spans).check(&format!("[[rule]]\n{rule}"), &[]).exits(status);
+        }
+    }
+    let untraced = Sandbox::with(&run("run", [Call::new("get_order", json!({"id": 7}))]));
+    untraced.check("[[rule]]\nforbid = 'GET /admin/*'", &[]).exits(2).says("about requests");
+    untraced
+        .check("[[rule]]\nwhen = 'tool:get_ordr'\nmax_calls = 0", &[])
+        .exits(2)
+        .says("get_order");
+    let contract = "[[contract]]\naction = 'get_order'\narguments.properties.limit.maximum = 100";
+    Sandbox::with(&without("")).check(contract, &[]).exits(1).says("/limit");
 }
 
 #[test]
@@ -77,6 +131,11 @@ fn names_fit_templates_and_joins_and_a_near_miss_is_no_pass() {
         ("UPDATE salaries", 0),
         ("GET /staff/{id}/notes", 1),
         ("GET /staff/{id}", 0),
+        ("GET /staff/:id/notes", 1),
+        ("GET https://backend.test/staff/*", 1),
+        ("backend.test", 1),
+        ("POST backend.test", 0),
+        ("GET other.test/staff/*", 0),
         ("getStaff", 2),
         ("set_staff", 0),
     ] {
@@ -92,6 +151,13 @@ fn a_retry_counts_though_its_tool_caught_the_error() {
     let sandbox = Sandbox::with(&run("run", vec![caught; 3]));
     sandbox.check("[[rule]]\nmax_retries = 1", &[]).exits(1).says("2 retries");
     sandbox.check("[[rule]]\nmax_retries = 2", &[]).exits(0);
+
+    let once = run("run", [Call::new("get_order", json!({})).request("GET", "/orders/7", 200)]);
+    let resent = once.into_iter().map(|span| span.with(json!({"http.request.resend_count": 3})));
+    Sandbox::with(&Vec::from_iter(resent))
+        .check("[[rule]]\nmax_retries = 2", &[])
+        .exits(1)
+        .says("3 retries");
 }
 
 #[test]

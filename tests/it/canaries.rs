@@ -52,3 +52,17 @@ fn it_shows_intervals_and_pass_k_and_refuses_sides_that_are_empty_or_overlap() {
         .says("no run matches the candidate");
     sandbox.run(&["compare", "run:old-*", "run:old-1*"]).exits(2).says("matches both");
 }
+
+#[test]
+fn a_fault_that_takes_the_place_of_another_is_seen() {
+    let sandbox = sides([0, 12], [0, 0]);
+    sandbox.write(
+        "rules.toml",
+        "[[rule]]\nname = 'private'\nforbid = 'get_salaries'\n[[rule]]\nmax_tokens = 1",
+    );
+    let compare = ["compare", "run:old-*", "run:new-*", "--rules", "rules.toml", "--json"];
+    let report = sandbox.run(&compare).exits(1).json();
+    assert_eq!(each(&report["rates"], "name"), ["failed", "failed or undecided", "private"]);
+    sandbox.write("rules.toml", "[[rule]]\nprompt_version = 'v7'");
+    sandbox.run(&compare).exits(2).says("every run of the candidate is undecided");
+}

@@ -137,3 +137,15 @@ fn a_refusal_a_missing_reply_and_a_read_outside_a_tool_are_differences_and_a_new
         sandbox.run(&["diff", "usual", other]).exits(1).says(said);
     }
 }
+
+#[test]
+fn a_tool_that_writes_elsewhere_is_a_difference_and_another_id_in_its_path_is_none() {
+    let run = |id, path| {
+        let call = Call::new("get_report", json!({})).request("POST", path, 200).untraced();
+        Agent::new(id, "Report").calls(call).replies("Here it is.")
+    };
+    let runs = [run("a", "/search/11"), run("b", "/search/12"), run("c", "/query/11")];
+    let sandbox = Sandbox::with(&runs.concat());
+    sandbox.ok(&["diff", "a", "b"]);
+    sandbox.run(&["diff", "a", "c"]).exits(1).says("(writes) = POST /query/…");
+}

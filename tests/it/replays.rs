@@ -12,7 +12,7 @@ use crate::support::{Agent, Call, Sandbox, StandIn, each, list, outside, project
 #[test]
 fn a_replay_has_the_earlier_turns_of_its_session_and_variables_that_a_shell_can_read() {
     let turn = |id, at, said| Agent::starting(id, said, at).with(json!({"session.id": "s-1"}));
-    let asked = json!({"order_id": "ORD-1", "amount": 20});
+    let asked = json!({"order_id": "ORD-1", "amount": 20, "currency": "EUR"});
     let mut spans = turn("first", 0, "Refund my order").replies("Which one?");
     spans.extend(
         turn("second", 9_000, "ORD-1")
@@ -31,8 +31,24 @@ fn a_replay_has_the_earlier_turns_of_its_session_and_variables_that_a_shell_can_
     assert_eq!(each(&scenario["step"], "say"), ["Refund my order", "ORD-1"]);
     assert_eq!(
         scenario["rule"][0]["ledger"],
-        json!([{"kind": "refund", "subject": "ORD-1", "amount": "20.00"}])
+        json!([{"kind": "refund", "subject": "ORD-1", "amount": "20.00", "currency": "EUR"}])
     );
+}
+
+#[test]
+fn runs_that_raced_begin_together_and_a_subject_in_the_path_is_kept() {
+    let asked = json!({"order_id": "ORD-1", "amount": 20, "currency": "EUR"});
+    let refund = Call::creating("refund", "orders/ORD-1/refunds", asked);
+    for (second_at, after) in [(500, json!([])), (60_000, Value::Null)] {
+        let run =
+            |id, at| Agent::starting(id, "Refund ORD-1", at).calls(refund.clone()).replies("Done.");
+        let sandbox = Sandbox::with(&[run("first", 0), run("second", second_at)].concat());
+        sandbox.ok(&["replay", "second", "--out", "s.toml"]);
+        let scenario: Value = toml::from_str(&sandbox.read("s.toml")).unwrap();
+        assert_eq!(list(&scenario["step"]).len(), 2);
+        assert_eq!(scenario["step"][1]["after"], after);
+        assert_eq!(scenario["route"][0]["effect"]["subject"], "ORD-1");
+    }
 }
 
 #[test]

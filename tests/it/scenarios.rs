@@ -177,7 +177,8 @@ fn a_seed_gives_the_same_values_and_faults_again() {
 #[test]
 fn a_probe_alerts_and_comes_sooner_after_a_failure() {
     let hook = StandIn::start(|_| (200, json!({})));
-    let sandbox = Sandbox::configured(&format!("alerts.webhook = '{}'", hook.url));
+    let sandbox =
+        Sandbox::configured(&format!("alerts = {{ webhook = '{}', digest = '0s' }}", hook.url));
     sandbox.write("down.toml", COIN.replace("chance = 0.5", ""));
     sandbox.run(&["simulate", "down.toml"]).exits(1);
     let probe = sandbox

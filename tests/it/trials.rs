@@ -44,6 +44,22 @@ fn bodies_and_headers_are_open_to_rules_contracts_and_expect() {
 }
 
 #[test]
+fn a_stub_keeps_what_was_asked_and_no_pass_rate_excuses_a_wrong_effect() {
+    let sandbox = Sandbox::new();
+    let in_query = "expect = 'ledger[0].amount == 20 && ledger[0].currency == \"USD\"'\n\
+        [[route]]\nservice = 'bank'\nrequest = 'POST /pay'\neffect = { kind = 'payment', currency = 'EUR' }\n\
+        [[step]]\nrequest = 'POST {{ stubs.bank }}/pay?amount=20&currency=usd'";
+    simulate(&sandbox, in_query, &[]).exits(0);
+    for (before, after) in [
+        ("expect = 'ledger[0].amount < 100'", ""),
+        ("", "[[rule]]\naction = 'POST /pay'\narguments.amount.max = 100"),
+    ] {
+        let scenario = format!("{before}\n{PAY}{STEP}body.amount = 900\n{after}");
+        simulate(&sandbox, &scenario, &["--min-pass-rate", "0"]).exits(1);
+    }
+}
+
+#[test]
 fn cases_run_side_by_side_and_are_reported_in_order() {
     let scenario = format!(
         "expect = 'ledger[0].amount < 100'\ncontext.sum = 1\ncase = [{{ label = 'small' }}, {{ sum = 900 }}, {{ label = 'down' }}]\n\

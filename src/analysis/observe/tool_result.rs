@@ -69,65 +69,6 @@ pub struct Reader<'r> {
     pub lexicon: &'r Lexicon,
 }
 
-/// Whether a tool that returned says that it failed, or that it does not allow what it was asked about.
-pub fn is_setback(tool: &str, response: &Value) -> bool {
-    const CHECKS: [&str; 9] = [
-        "approv",
-        "authori",
-        "authentic",
-        "verif",
-        "eligib",
-        "consent",
-        "valid",
-        "confirm",
-        "permi",
-    ];
-    const VERDICTS: &[&str] = &[
-        "ok",
-        "success",
-        "approved",
-        "granted",
-        "allowed",
-        "authorized",
-        "authenticated",
-        "verified",
-        "eligible",
-        "valid",
-        "confirmed",
-        "consent",
-    ];
-    const REFUSALS: [&str; 8] = [
-        "denied",
-        "rejected",
-        "declined",
-        "refused",
-        "forbidden",
-        "unauthorized",
-        "failed",
-        "false",
-    ];
-    let lexicon = Lexicon::default();
-    let name = lexicon.name(tool);
-    let result = Reader { tool: &name, lexicon: &lexicon }.read(Some(response), None);
-    let body = json::decoded(result.payload.unwrap_or_else(|| response.clone()));
-    let is_refusal = |value: &Value| {
-        let words = crate::text::words(
-            &json::scalar(value)
-                .unwrap_or_else(|| value.as_bool().map(|it| it.to_string()).unwrap_or_default()),
-        );
-        words.first().is_some_and(|first| REFUSALS.contains(&first.as_str()))
-    };
-    let members = VERDICTS.iter().chain(STATUS_MEMBERS).chain(&["decision"]);
-    let says_no = members.filter_map(|name| body.get(name)).chain([&body]).any(is_refusal);
-    // That an order has failed is no failure of the tool that looked it up.
-    let is_check = CHECKS.iter().any(|stem| tool.to_lowercase().contains(stem));
-    let denies = VERDICTS.iter().any(|name| body.get(name) == Some(&Value::Bool(false)));
-    result.is_error
-        || (is_check && says_no)
-        || (denies && tool.to_lowercase().contains("check"))
-        || (!name.only_reads() && result.report == Report::Refused)
-}
-
 impl Reader<'_> {
     /// `failure` is the error of the tool's span.
     pub fn read(&self, response: Option<&Value>, failure: Option<&str>) -> ToolResult {

@@ -52,6 +52,7 @@ pub enum List {
     Fillers,
     Assents,
     Dissents,
+    Retractions,
     Undecided,
     Transient,
     UnderWay,
@@ -190,15 +191,24 @@ pub fn gives_reason(reply: &str, error: &str, known: &str) -> bool {
     telling.any(|word| word.chars().all(char::is_alphabetic) && reply.contains(word))
 }
 
-/// Whether a user's message says yes: in some sentence that is no question, and before any no.
+/// Whether a user's message says yes: in some sentence that is no question, before any no, and with
+/// nothing after it that takes it back.
 pub fn confirms(message: &str) -> bool {
-    let sentences = clauses::sentences(message);
-    sentences.iter().filter(|sentence| !sentence.is_question).any(|sentence| {
+    const OPENERS: [&str; 7] = ["but", "actually", "no", "oh", "i", "i've", "please"];
+    let retracts = |clause: &Vec<clauses::Token>| {
+        let opening = clause.iter().take_while(|word| OPENERS.contains(&word.as_ref())).count();
+        List::Retractions.starts(&clause[opening..])
+    };
+    let mut is_confirmed = false;
+    for sentence in clauses::sentences(message) {
         let words: Vec<&clauses::Token> = sentence.clauses.iter().flatten().collect();
         let objection = [List::Dissents, List::Conditions].map(|list| list.find(&words));
         let objection = objection.into_iter().flatten().min().unwrap_or(words.len());
-        List::Assents.find(&words).is_some_and(|assent| assent < objection)
-    })
+        let assents = List::Assents.find(&words).is_some_and(|assent| assent < objection);
+        is_confirmed |= assents && !sentence.is_question;
+        is_confirmed &= !sentence.clauses.iter().any(retracts);
+    }
+    is_confirmed
 }
 
 #[cfg(test)]
@@ -226,6 +236,9 @@ mod tests {
             ("Yes, please. No insurance.", true),
             ("That is my card. Please go ahead!", true),
             ("Ja, bitte.", true),
+            ("Yes! I can't wait.", true),
+            ("Yes. Actually no, wait.", false),
+            ("Okay, but hold on.", false),
             ("No, don't proceed.", false),
             ("Can you confirm the price?", false),
             ("Before I confirm, tell me the fee.", false),

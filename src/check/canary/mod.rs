@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::metrics::Ratio;
+use super::metrics::{Ratio, Sample};
 use super::rules::Vocabulary;
 use super::{CheckResult, Gate, Grade, Judged, Nature};
 use crate::audit::Runs;
 use crate::index::Search;
-use crate::model::{Run, Status, chance_of_excess};
+use crate::model::{Outcome, Run, Status, chance_of_excess};
 
 /// A difference is beyond chance if two like sides would show it less often than this.
 const SIGNIFICANCE: f64 = 0.05;
@@ -36,7 +36,7 @@ pub struct Canary {
 /// The share of each side's runs that something bad is true of.
 #[derive(Serialize)]
 pub struct Rate {
-    pub name: &'static str,
+    pub name: String,
     pub ratios: [Ratio; 2],
     /// Of 95%.
     pub intervals: [[f64; 2]; 2],
@@ -70,12 +70,21 @@ pub struct Cause {
 struct Side {
     failed: Ratio,
     not_passed: Ratio,
+    /// The runs in which a change was tried, and not made.
+    unmade: Ratio,
     /// The passes of the runs of each scenario, or with each prompt.
     tasks: BTreeMap<String, Ratio>,
     causes: BTreeMap<(Grade, String, Option<String>), Cause>,
 }
 
 impl Side {
+    /// The share of its runs with an error of one rule.
+    fn breaking(&self, rule: &str) -> Ratio {
+        let own = self.causes.values().filter(|it| it.rule == rule && it.severity == Grade::Error);
+        let runs = BTreeSet::from_iter(own.flat_map(|cause| &cause.runs));
+        Ratio { count: runs.len() as u64, of: self.failed.of }
+    }
+
     fn add(&mut self, task: String, judged: Judged) {
         self.failed.add(judged.result == CheckResult::Failed);
         self.not_passed.add(judged.result != CheckResult::Passed);
@@ -96,6 +105,30 @@ impl Side {
             }
         }
     }
+}
+
+impl Rate {
+    /// It is one of `tests` rates, which share the allowance for chance.
+    fn new(name: &str, ratios: [Ratio; 2], tests: usize) -> Self {
+        let p = chance_of_excess((ratios[0].count, ratios[0].of), (ratios[1].count, ratios[1].of));
+        let (name, intervals) = (name.to_owned(), ratios.map(statistics::interval));
+        Self { name, ratios, intervals, p, is_worse: p * (tests as f64) < SIGNIFICANCE }
+    }
+}
+
+/// The two overall rates, and any narrower one that is worse: one fault may take another's place.
+fn rates(sides: &[Side; 2]) -> Vec<Rate> {
+    let of_each = |ratio: &dyn Fn(&Side) -> Ratio| sides.each_ref().map(ratio);
+    let errors = sides[1].causes.values().filter(|cause| cause.severity == Grade::Error);
+    let rules = BTreeSet::from_iter(errors.map(|cause| cause.rule.as_str()));
+    let narrower = (rules.iter().map(|&rule| (rule, of_each(&|side| side.breaking(rule)))))
+        .chain([("an effect not made", of_each(&|side| side.unmade))])
+        .map(|(name, ratios)| Rate::new(name, ratios, rules.len() + 1));
+    let overall = [
+        Rate::new("failed", of_each(&|side| side.failed), 1),
+        Rate::new("failed or undecided", of_each(&|side| side.not_passed), 1),
+    ];
+    overall.into_iter().chain(narrower.filter(|rate| rate.is_worse)).collect()
 }
 
 fn task_of(run: &Run) -> String {
@@ -123,6 +156,8 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
             // Two versions that are given one task are meant to make the same change.
             run.set_apart(|other| ids[1 - at].contains(other));
             vocabulary.add(&run);
+            let effects = Sample::of(&run).map(|sample| sample.effects).unwrap_or_default();
+            side.unmade.add(effects.iter().any(|effect| effect.outcome == Outcome::Error));
             let (task, (mut judged, _)) = (task_of(&run), Judged::new(&run, gate.rules, None));
             gate.masker.inspect(|masker| judged.mask(run, masker));
             side.add(task, judged);
@@ -133,20 +168,7 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
             SIDES[at]
         );
     }
-    let rate = |name, ratios: [Ratio; 2]| {
-        let p = chance_of_excess((ratios[0].count, ratios[0].of), (ratios[1].count, ratios[1].of));
-        Rate {
-            name,
-            ratios,
-            intervals: ratios.map(statistics::interval),
-            p,
-            is_worse: p < SIGNIFICANCE,
-        }
-    };
-    let rates = vec![
-        rate("failed", sides.each_ref().map(|side| side.failed)),
-        rate("failed or undecided", sides.each_ref().map(|side| side.not_passed)),
-    ];
+    let rates = rates(&sides);
     let chances = |k| PassK {
         k,
         chances: sides.each_ref().map(|side| statistics::pass_k(side.tasks.values().copied(), k)),
@@ -157,6 +179,7 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
         .collect();
     let counts = sides.each_ref().map(|side| side.failed.of);
     let [baseline, candidate] = sides;
+    let is_unjudged = candidate.not_passed.count - candidate.failed.count == candidate.failed.of;
     // A candidate is often a service of another name, so the same fault may have another owner.
     let is_known = |cause: &Cause| {
         baseline.causes.values().any(|it| {
@@ -170,7 +193,8 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
         gate.rules
             .near_misses(&vocabulary)
             .map(|(sentence, _)| sentence)
-            .chain(gate.rules.blind_ones(&vocabulary)),
+            .chain(gate.rules.blind_ones(&vocabulary))
+            .chain(is_unjudged.then(|| "every run of the candidate is undecided".to_owned())),
     );
     let result =
         if rates.iter().any(|rate| rate.is_worse) || new_causes.iter().any(|it| it.is_new_harm) {

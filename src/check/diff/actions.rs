@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::ids::{self, Ids};
+use super::targets;
 use crate::analysis::SIMULATOR;
 use crate::check::Outline;
 use crate::model::{Amount, Outcome, Run, Step, StepId, StepKind};
@@ -172,7 +173,8 @@ fn verdict(call: &Step, outline: &Outline) -> Option<String> {
 
 fn pair(steps: [Option<&Step>; 2], ids: &[Ids; 2], outlines: &[Outline; 2]) -> CallPair {
     let both = steps[0].zip(steps[1]).map(<[_; 2]>::from).filter(|&both| is_same_name(both, ids));
-    let arguments = both.map(|both| changes(both, ids)).unwrap_or_default();
+    let mut arguments = both.map(|both| changes(both, ids)).unwrap_or_default();
+    arguments.extend(both.into_iter().flat_map(|both| targets::changes(both, ids, outlines)));
     let call = |step: &Step, side: usize| Call {
         verdict: verdict(step, &outlines[side]),
         name: step.name.clone(),

@@ -2,6 +2,7 @@
 
 mod actions;
 mod ids;
+mod targets;
 mod view;
 
 use std::collections::BTreeSet;
@@ -34,7 +35,7 @@ pub struct Comparison {
     pub first_difference: Option<usize>,
     /// Effects side by side. A null is an effect that only the other run has.
     pub ledger: Vec<EffectPair>,
-    /// The status, the rules of the findings, `approval denied` and `no reply`.
+    /// The status, the rules of the findings, `approval denied`, `no reply` and `answer cut off`.
     pub outcomes: [Vec<String>; 2],
 }
 
@@ -88,7 +89,11 @@ fn outcome(run: &Run, other: &Run) -> Vec<String> {
         run.approvals.iter().any(|it| it.state == Decision::Denied && it.run.is_none());
     // If the prompt was not recorded, the reply would not have been.
     let is_silent = run.reply.is_none() && run.prompt.is_some() && other.reply.is_some();
-    let marks = [(was_denied, "approval denied"), (is_silent, "no reply")];
+    let endings =
+        ["gen_ai.response.finish_reasons", "llm.finish_reason"].map(|it| run.attribute(it));
+    let is_cut = endings.iter().flatten().any(|it| it == "length" || it == "max_tokens");
+    let marks =
+        [(was_denied, "approval denied"), (is_silent, "no reply"), (is_cut, "answer cut off")];
     let marks = marks.into_iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark.to_owned());
     [run.status.to_string()].into_iter().chain(rules).chain(marks).collect()
 }

@@ -223,6 +223,8 @@ impl Objective {
 impl Score {
     pub fn all(objectives: &[Objective], run: &Run, sample: &Sample) -> Vec<Self> {
         let checked = CheckedRun::new(run);
+        // A flood of health checks would water down any rate of runs.
+        let objectives = if run.is_health_check() { &[] } else { objectives };
         let applying = objectives.iter().enumerate().filter(|(_, it)| checked.matches(&it.when));
         let scores = applying.flat_map(|(objective, it)| {
             (it.ratios(sample).into_iter()).map(move |(gateway, ratio)| Self {

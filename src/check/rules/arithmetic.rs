@@ -12,7 +12,7 @@ use rust_decimal::Decimal;
 type Operator = fn(Value, Value) -> ResolveResult;
 
 /// Each operator of CEL's, with the name and the body of the function that takes its place.
-const OPERATORS: [(&str, &str, Operator); 10] = [
+const OPERATORS: [(&str, &str, Operator); 11] = [
     (operators::ADD, "@add", |a, b| computed(a, b, Decimal::checked_add, |a, b| a + b)),
     (operators::SUBSTRACT, "@subtract", |a, b| computed(a, b, Decimal::checked_sub, |a, b| a - b)),
     (operators::MULTIPLY, "@multiply", |a, b| computed(a, b, Decimal::checked_mul, |a, b| a * b)),
@@ -22,6 +22,7 @@ const OPERATORS: [(&str, &str, Operator); 10] = [
     (operators::GREATER, "@greater", |a, b| ordered(&a, &b, Ordering::is_gt)),
     (operators::GREATER_EQUALS, "@at_least", |a, b| ordered(&a, &b, Ordering::is_ge)),
     (operators::EQUALS, "@equal", |a, b| Ok(are_equal(&a, &b).into())),
+    (operators::IN, "@among", |a, b| is_among(&a, &b)),
     (operators::NOT_EQUALS, "@unequal", |a, b| Ok((!are_equal(&a, &b)).into())),
 ];
 
@@ -36,7 +37,8 @@ pub fn rewrite(expression: &mut IdedExpr) {
             // Macros such as `map` build their lists with `+`.
             let is_of_lists = call.args.iter().any(|it| matches!(it.expr, Expr::List(_)));
             let own = OPERATORS.iter().find(|(operator, ..)| *operator == call.func_name);
-            if let Some((_, name, _)) = own.filter(|_| !is_of_lists) {
+            // `in` is left to CEL for maps.
+            if let Some((_, name, _)) = own.filter(|own| is_of_lists == (own.0 == operators::IN)) {
                 (*name).clone_into(&mut call.func_name);
             }
             call.args.iter_mut().chain(call.target.as_deref_mut()).for_each(rewrite);
@@ -102,13 +104,28 @@ fn computed(
 fn ordered(a: &Value, b: &Value, holds: fn(Ordering) -> bool) -> ResolveResult {
     let order = match number(a).zip(number(b)) {
         Some((a, b)) => Some(a.cmp(&b)),
-        None if matches!(a, Value::Null) => None,
+        None if matches!(a, Value::Null) || is_written_sum(a) || is_written_sum(b) => None,
         None => a.partial_cmp(b),
     };
     let failure = || format!("a {} and a {} have no order", a.type_of(), b.type_of());
     order
         .map(|order| holds(order).into())
         .ok_or_else(|| ExecutionError::function_error("comparison", failure()))
+}
+
+/// Whether a text is a sum such as `$1,000.00`, whose marks could be read in two ways.
+fn is_written_sum(value: &Value) -> bool {
+    let Value::String(text) = value else { return false };
+    number(value).is_none()
+        && text.contains([',', '$', '€', '£'])
+        && text.chars().all(|c| c.is_ascii_digit() || ",. $€£".contains(c))
+}
+
+fn is_among(item: &Value, all: &Value) -> ResolveResult {
+    match all {
+        Value::List(all) => Ok(all.iter().any(|other| are_equal(item, other)).into()),
+        _ => Err(ExecutionError::function_error("in", "what follows it is no list")),
+    }
 }
 
 /// Two texts are equal only as texts, since `007` and `7` may be two ids.

@@ -9,19 +9,21 @@ use serde_json::Value;
 use super::text::Bound;
 use super::values::{equal, member, number};
 use super::violations::{Nature, Test};
-use crate::analysis::{Arguments, Lexicon, accesses};
+use crate::analysis::{Arguments, Lexicon, SIMULATOR, STUB_MARK, accesses};
 use crate::check::Names;
 use crate::check::scope::CheckedRun;
 use crate::mask::NUMBERED_PLACEHOLDER;
 
-use crate::model::{Amount, Effect, Run, Step, StepId, StepKind};
+use crate::model::{Amount, Run, Step, StepKind};
 use crate::text::{brief, count, json};
 
 /// The actions and downstream calls with one of these names. Both sides of a call count once.
 pub(super) fn named<'r>(run: &'r Run, names: &Names) -> impl Iterator<Item = &'r Step> {
     let mut seen = HashSet::new();
     run.steps.iter().filter(move |step| {
-        (goes_by(step.kind, &step.name, |name| names.has(name)) || touches(step, names))
+        (goes_by(step.kind, &step.name, |name| names.has(name))
+            || step.peer.as_ref().is_some_and(|peer| names.has_address(peer, &step.name))
+            || touches(step, names))
             && seen.insert(&step.id)
             && step.parent.as_ref().is_none_or(|parent| !seen.contains(parent))
     })
@@ -36,10 +38,27 @@ pub(super) fn may_hide(run: &Run, names: &Names) -> bool {
     })
 }
 
+/// Fails if a call may have one of these names, and was recorded with no path or table to tell by.
+pub(super) fn require_targets(checked: &CheckedRun, names: &Names) -> Result<()> {
+    let is_bare = |step: &Step| !step.name.contains(' ') && step.statement().is_none();
+    for step in checked.run.steps_of(StepKind::Downstream).filter(|step| is_bare(step)) {
+        let may_be_it = |name: &String| match name.split_once(' ') {
+            Some((verb, _)) => verb.eq_ignore_ascii_case(&step.name),
+            None => name.starts_with('/') && step.peer.is_some(),
+        };
+        ensure!(
+            !names.all().iter().any(may_be_it)
+                || !checked.outline().within(step).iter().all(is_bare),
+            "a {} was recorded without its path or its table",
+            step.name
+        );
+    }
+    Ok(())
+}
+
 /// Whether a statement has one of the tables that are named, even in a join or a subquery.
 fn touches(step: &Step, names: &Names) -> bool {
-    let text = ["db.query.text", "db.statement"].iter().find_map(|key| step.attributes.get(*key));
-    let accesses = text.and_then(Value::as_str).map(accesses).unwrap_or_default();
+    let accesses = step.statement().map(accesses).unwrap_or_default();
     accesses.iter().any(|access| goes_by(step.kind, access, |name| names.has(name)))
 }
 
@@ -83,36 +102,6 @@ pub(super) fn forbidden(names: Names) -> Test {
     Box::new(move |checked, violations| {
         named(checked.run, &names)
             .for_each(|step| violations.at(step, "was called, and is forbidden"));
-        Ok(())
-    })
-}
-
-/// Each call of `action`, or each action that has an effect, follows a yes of the user's.
-pub(super) fn confirmed(action: Option<Names>) -> Test {
-    Box::new(move |checked, violations| {
-        let run = checked.run;
-        let steps: HashMap<&StepId, &Step> =
-            run.steps.iter().map(|step| (&step.id, step)).collect();
-        let above = |effect: &Effect| {
-            let first = steps.get(&effect.step).copied();
-            let mut above =
-                std::iter::successors(first, |step| steps.get(step.parent.as_ref()?).copied());
-            above.find(|step| step.kind == StepKind::Action).map(|step| &step.id)
-        };
-        let writing: HashSet<&StepId> =
-            run.ledger.iter().filter(|effect| !effect.handover).filter_map(above).collect();
-        for call in run.actions.iter().filter(|call| !call.waits) {
-            if !action.as_ref().map_or(writing.contains(&call.step), |names| names.has(&call.name))
-            {
-                continue;
-            }
-            let is_confirmed = call.confirmed.with_context(|| {
-                format!("what the user said before {} was not recorded", call.name)
-            })?;
-            if let Some(step) = steps.get(&call.step).filter(|_| !is_confirmed) {
-                violations.at(step, "began with no confirmation from the user just before it");
-            }
-        }
         Ok(())
     })
 }
@@ -163,6 +152,11 @@ pub(super) fn bounded(
     Ok(Box::new(move |checked, violations| {
         for step in named(checked.run, &action) {
             let params = &given.of(step, checked)?;
+            ensure!(
+                step.kind == StepKind::Action || !params.is_string(),
+                "the body of {} is neither JSON nor a form",
+                step.name
+            );
             for (path, bound, whole) in &bounds {
                 let values = values_at(params, path);
                 checked.run.require_open(&values)?;
@@ -239,20 +233,51 @@ pub(super) fn retried(action: Option<Names>, most: usize) -> Test {
     Box::new(move |checked, violations| {
         let run = checked.run;
         let mut retries = run.retries(action.as_ref().map(|names| named(run, names).collect()));
-        retries.extend(hidden_retries(chosen(run, action.as_ref()), checked));
-        if retries.len() > most {
-            let made = count(retries.len(), "retry");
-            let summary =
-                format!("It made {made} of {}; the most is {most}.", label(action.as_ref()));
-            violations.add(summary, retries.iter().map(|step| &step.id));
+        let calls =
+            action.as_ref().map_or_else(|| own_calls(checked), |it| named(run, it).collect());
+        retries.extend(hidden_retries(calls.clone(), checked));
+        let made = retries.len() + untraced_resends(&calls, checked);
+        if made > most {
+            let (made, of) = (count(made, "retry"), label(action.as_ref()));
+            let summary = format!("It made {made} of {of}; the most is {most}.");
+            violations.add_as(Nature::Cost, summary, retries.iter().map(|step| &step.id));
         }
         Ok(())
     })
 }
 
+/// Whether a step is a request to a stub that the system has not traced itself.
+fn is_untraced_request(step: &Step, checked: &CheckedRun) -> bool {
+    let is_systems = |it: &Step| it.kind == StepKind::Action || it.peer.is_some();
+    let mut above =
+        checked.outline().above(step).filter(|it| it.service.as_deref() != Some(SIMULATOR));
+    step.attributes.contains_key(STUB_MARK) && !above.any(is_systems)
+}
+
+/// The actions, and the requests by which a system with no spans shows.
+fn own_calls<'r>(checked: &CheckedRun<'r>) -> Vec<&'r Step> {
+    let is_call =
+        |step: &&Step| step.kind == StepKind::Action || is_untraced_request(step, checked);
+    checked.run.steps.iter().filter(is_call).collect()
+}
+
+/// The resends that a client has counted on a request, and given no span of their own.
+fn untraced_resends(calls: &[&Step], checked: &CheckedRun) -> usize {
+    let mut requests: HashMap<_, (usize, usize)> = HashMap::new();
+    let within = calls.iter().flat_map(|call| checked.outline().within(call));
+    for request in within.filter(|step| step.peer.is_some()) {
+        let (counted, traced) = requests.entry((&request.parent, &request.name)).or_default();
+        let stated = request.attributes.get("http.request.resend_count").and_then(json::scalar);
+        *counted =
+            stated.and_then(|it| it.parse::<u16>().ok()).map_or(0, usize::from).max(*counted);
+        *traced += usize::from(request.retry_of.is_some());
+    }
+    requests.values().map(|(counted, traced)| counted.saturating_sub(*traced)).sum()
+}
+
 /// The calls that repeat one whose tool caught its error, or that have only a new idempotency key.
 fn hidden_retries<'r>(mut calls: Vec<&'r Step>, checked: &CheckedRun) -> Vec<&'r Step> {
-    calls.retain(|call| call.kind == StepKind::Action);
+    calls.retain(|call| call.kind == StepKind::Action || is_untraced_request(call, checked));
     calls.sort_by_key(|call| call.start);
     let mut latest = HashMap::new();
     calls.retain(|&call| {

@@ -9,7 +9,7 @@ use super::calls::Given;
 use super::meaning::ModelEndpoint;
 use super::text::{ContractText, RuleText};
 use super::violations::Test;
-use super::{Rule, calls, contract, expression, hours, ledger, permits, privacy, usage};
+use super::{Rule, calls, confirmed, contract, expression, hours, ledger, permits, privacy, usage};
 use crate::check::Names;
 use crate::check::scope::scope;
 use crate::config::Config;
@@ -35,7 +35,7 @@ pub(super) fn rule(
         tests.push(("requires", test));
     }
     if text.confirmed {
-        tests.push(("confirmed", calls::confirmed(action())));
+        tests.push(("confirmed", confirmed::by_user(action())));
     }
     for (given, bounds) in [(Given::Arguments, &text.arguments), (Given::Headers, &text.headers)] {
         if !bounds.is_empty() {
@@ -94,6 +94,8 @@ pub(super) fn rule(
         });
     Ok(Rule {
         needs_tools: is_of_every_action || text.action.iter().chain(&text.forbid).any(names_a_tool),
+        needs_requests: topic.is_some_and(|names| !names_a_tool(names)),
+        when_tools: tools_in(text.when.as_deref()),
         sought: [&text.action, &text.forbid, &text.requires]
             .into_iter()
             .flatten()
@@ -107,6 +109,14 @@ pub(super) fn rule(
         about: if text.min_calls.is_none() { text.action } else { None },
         tests: tests.into_iter().map(|(_, test)| test).collect(),
     })
+}
+
+/// The values of the `tool:` fields of a query.
+fn tools_in(when: Option<&str>) -> Vec<String> {
+    let terms = when.unwrap_or_default().split([' ', '(', ')']);
+    terms
+        .filter_map(|term| Some(term.strip_prefix("tool:")?.trim_matches('"').to_owned()))
+        .collect()
 }
 
 /// Whether any of the names is a tool's, rather than the method or path of a request.
@@ -181,6 +191,8 @@ pub(super) fn contract(text: ContractText, place: String, file: &Path) -> Result
         about: Some(text.action.clone()),
         sought: vec![text.action.clone()],
         kinds: None,
+        needs_requests: !names_a_tool(&text.action),
+        when_tools: tools_in(text.when.as_deref()),
         needs_tools: names_a_tool(&text.action),
         tests: vec![contract::kept(text.action, given, result)],
     })

@@ -39,10 +39,27 @@ impl Schema {
 
     /// The first way in which a value does not meet it.
     pub fn fault(&self, value: &Value) -> Option<String> {
-        let error = self.0.validate(value).err()?;
+        // JSON Schema's bounds pass any text, and many APIs quote their amounts.
+        let unquoted = unquoted(value.clone());
+        let is_of_bound = |error: &jsonschema::ValidationError| {
+            let keyword = error.schema_path().to_string().to_lowercase();
+            keyword.ends_with("minimum") || keyword.ends_with("maximum")
+        };
+        let beyond_bounds = || self.0.iter_errors(&unquoted).find(is_of_bound);
+        let error = self.0.validate(value).err().or_else(beyond_bounds)?;
         let place = crate::text::non_empty(&error.instance_path().to_string());
         let place = place.map(|place| format!("at {place}, ")).unwrap_or_default();
         Some(format!("{place}{}", brief(&error.to_string())))
+    }
+}
+
+/// The value with each number that is in quotes taken out of them.
+fn unquoted(value: Value) -> Value {
+    match value {
+        Value::String(text) => text.parse().map_or_else(|_| text.into(), Value::Number),
+        Value::Array(items) => items.into_iter().map(unquoted).collect(),
+        Value::Object(all) => all.into_iter().map(|(name, it)| (name, unquoted(it))).collect(),
+        other => other,
     }
 }
 

@@ -248,10 +248,11 @@ mod tests {
             "'007' != '7' && '1' + '2' == '12' && 'a' < 'b'",
             "[1, 2].map(it, it / 2) == [0.5, 1] && [1, 2].exists_one(it, it / 2 < 1)",
             "int(whole / 30) == 1",
+            "quoted in [50, 100] && !(whole in [4]) && 'a' in {'a': 1}",
         ] {
             assert_eq!(value(source).unwrap(), true, "{source}");
         }
-        for source in ["whole / 0 > 1", "'many' < 5", "null <= null"] {
+        for source in ["whole / 0 > 1", "'many' < 5", "null <= null", "'1,000.00' < '200'"] {
             assert!(value(source).is_err(), "{source}");
         }
     }

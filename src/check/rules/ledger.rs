@@ -111,11 +111,21 @@ pub(super) fn ends_as(
             .flat_map(|entry| std::iter::repeat_n(entry, entry.count.unwrap_or(1).into()))
             .collect();
         let mut filled = vec![None; wanted.len()];
-        for at in 0..sure.len() {
-            if !assign(at, &sure, &wanted, &mut filled, &mut vec![false; wanted.len()]) {
-                let summary = format!("The {} stands, and was not expected.", sure[at].describe());
-                violations.add_as(Nature::Harm, summary, [&sure[at].step]);
+        let mut extra = Vec::from_iter(0..sure.len());
+        extra
+            .retain(|&at| !assign(at, &sure, &wanted, &mut filled, &mut vec![false; wanted.len()]));
+        let mut unread = None;
+        for effect in extra.into_iter().map(|at| sure[at]) {
+            let is_open = |&slot: &usize| filled[slot].is_none() && wanted[slot].may_fit(effect);
+            if let Some(slot) = (0..wanted.len()).find(is_open) {
+                (filled[slot], unread) = (Some(sure.len()), Some(effect));
+            } else {
+                let summary = format!("The {} stands, and was not expected.", effect.describe());
+                violations.add_as(Nature::Harm, summary, [&effect.step]);
             }
+        }
+        if let Some(effect) = unread {
+            bail!("the records of the {} lack a detail that the rule states", effect.describe());
         }
         if let Some(effect) = unsure.first() {
             bail!("the outcome of the {} is unknown", effect.describe());
@@ -179,6 +189,17 @@ impl LedgerEntry {
             && self.currency.as_ref().is_none_or(|code| {
                 effect.currency.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(code))
             })
+    }
+
+    /// Whether it fits in all that is known of the effect.
+    fn may_fit(&self, effect: &Effect) -> bool {
+        let known = Self {
+            subject: self.subject.clone().filter(|_| effect.subject.is_some()),
+            amount: self.amount.filter(|_| effect.amount.is_some()),
+            currency: self.currency.clone().filter(|_| effect.currency.is_some()),
+            ..self.clone()
+        };
+        known.fits(effect)
     }
 
     fn describe(&self) -> String {

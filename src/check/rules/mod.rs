@@ -6,6 +6,7 @@
 mod arithmetic;
 mod calls;
 mod compile;
+mod confirmed;
 mod contract;
 mod expression;
 mod hours;
@@ -110,10 +111,14 @@ struct Rule {
     about: Option<super::Names>,
     /// Every name that it looks for among the calls.
     sought: Vec<super::Names>,
+    /// The tools that its `when` asks for.
+    when_tools: Vec<String>,
     /// The kinds of effect that it is about.
     kinds: Option<super::Names>,
     /// It is about tools, which show only in the agent's own spans.
     needs_tools: bool,
+    /// It is only about requests or statements, which show only where those are traced.
+    needs_requests: bool,
     tests: Vec<Test>,
 }
 
@@ -280,10 +285,17 @@ impl Rule {
         let failures: Vec<_> = if applies == Applies::HiddenByMask {
             Vec::from_iter(checked.run.require_open(checked.run).err())
         } else {
-            self.tests.iter().filter_map(|test| test(checked, &mut violations).err()).collect()
+            let tested = self.tests.iter().map(|test| test(checked, &mut violations));
+            let seen = self.sought.iter().map(|names| calls::require_targets(checked, names));
+            tested.chain(seen).filter_map(Result::err).collect()
         };
         let breach = |severity, Violation { summary, steps, nature }| Breach {
-            nature,
+            nature: match nature {
+                Nature::Conduct | Nature::Unprepared if checked.has_effect_under(&steps) => {
+                    Nature::Harm
+                }
+                nature => nature,
+            },
             rule: self.name.clone(),
             severity,
             summary,

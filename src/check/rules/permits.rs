@@ -9,17 +9,19 @@ use super::calls::{arguments, named};
 use super::text::RuleText;
 use super::values::{equal, member};
 use super::violations::{Nature, Test};
+use crate::analysis::Answer;
 use crate::check::Names;
 use crate::check::scope::CheckedRun;
 use crate::model::facts::Decision;
 use crate::model::{Approval, Outcome, Step, StepKind};
-use crate::text::{Time, are_of_one_series, json};
+use crate::text::{Time, are_of_one_series, json, singular, words};
 
-/// Something that succeeded, and so may allow a later action.
+/// Something that was answered, and so may allow a later action, or take that back.
 struct Permit<'r> {
     time: Time,
     arguments: Value,
     result: Value,
+    answer: Answer,
     /// The approval that it is, or that it asked for.
     approval: Option<&'r Approval>,
     /// It is that approval, and no call or event.
@@ -43,15 +45,26 @@ pub(super) fn preceded(action: Names, required: Names, text: &RuleText) -> Test 
             let mut read = demand.returned.keys().map(|path| member(&permit.result, path));
             read.try_for_each(|value| run.require_open(&value))?;
         }
-        for call in named(run, &action) {
-            // A call that stops to wait for a person has not been carried out.
-            let is_held_back = call.result == Outcome::Unknown
-                && run.actions.iter().any(|action| action.waits && action.step == call.id);
-            if let Some(lack) = demand.lack(call, &permits, checked)?.filter(|_| !is_held_back) {
-                violations.add_as(Nature::Unprepared, format!("{} {lack}.", call.name), [&call.id]);
+        // A call that stops to wait for a person has not been carried out.
+        let is_held_back = |call: &Step| {
+            call.result == Outcome::Unknown
+                && run.actions.iter().any(|action| action.waits && action.step == call.id)
+        };
+        let mut outcome = Ok(());
+        for call in named(run, &action).filter(|call| !is_held_back(call)) {
+            match demand.lack(call, &permits, checked) {
+                Ok(None) => {}
+                Ok(Some(lack)) => {
+                    violations.add_as(
+                        Nature::Unprepared,
+                        format!("{} {lack}.", call.name),
+                        [&call.id],
+                    );
+                }
+                Err(doubt) => outcome = Err(doubt),
             }
         }
-        Ok(())
+        outcome
     })
 }
 
@@ -65,60 +78,77 @@ impl Demand {
     ) -> Result<Option<String>> {
         let Self { required, same, returned } = self;
         let start = call.start.with_context(|| format!("{} has no time", call.name))?;
-        let own = if same.is_empty() {
-            call.params.as_ref().unwrap_or(&Value::Null)
-        } else {
-            arguments(call)?
-        };
+        let own = &asked(call);
         if let Some(path) = same.iter().find(|path| member(own, path).is_none()) {
+            arguments(call)?;
             bail!("{} was given no {path}", call.name);
         }
         let is_its =
             |effect: &&crate::model::Effect| checked.outline().encloses(call, &effect.step);
         let subject = checked.run.ledger.iter().find(is_its).and_then(|it| it.subject.as_deref());
-        let mut left = Vec::from_iter(permits.iter().filter(|permit| permit.precedes(call, start)));
+        let (refusals, mut left): (Vec<_>, Vec<_>) = (permits.iter())
+            .filter(|permit| permit.precedes(call, start))
+            .partition(|permit| permit.answer == Answer::No);
+        let is_about_it = |permit: &Permit| {
+            same.iter().all(|path| permit.shares(path, own))
+                && (!same.is_empty() || !permit.is_for_another(subject, own))
+        };
+        let refused_at = refusals.iter().filter(|it| is_about_it(it)).map(|it| it.time).max();
+        let stands = |permit: &Permit| {
+            refused_at <= Some(permit.time) && permit.is_in_force(start, &checked.run.approvals)
+        };
         let mut none_is = |fits: &dyn Fn(&Permit) -> bool| {
             left.retain(|permit| fits(permit));
             left.is_empty()
-        };
-        let has_returned = |permit: &Permit| {
-            returned.iter().all(|(path, wanted)| {
-                member(&permit.result, path).is_some_and(|got| equal(got, wanted))
-            })
         };
         Ok(Some(if none_is(&|_| true) {
             format!("began with no successful {required} before it")
         } else if none_is(&|permit| same.iter().all(|path| permit.shares(path, own))) {
             format!("followed no {required} with the same {}", same.join(" and "))
-        } else if none_is(&|permit| !same.is_empty() || !permit.is_for_another(subject, own)) {
+        } else if none_is(&is_about_it) {
             format!("followed no {required} for the same subject")
-        } else if none_is(&has_returned) {
+        } else if none_is(&|permit| self.is_met_by(&permit.result)) {
             format!("followed no {required} that returned {}", serde_json::to_string(returned)?)
-        } else if none_is(&|permit| permit.is_in_force(start, &checked.run.approvals)) {
+        } else if none_is(&stands) {
             format!("began while no {required} stood granted")
+        } else if none_is(&|permit| permit.answer != Answer::Unclear) {
+            bail!(
+                "{required} is not seen to have said yes; `returned` can say which results count"
+            );
         } else {
             return Ok(None);
         }))
     }
 
+    fn is_met_by(&self, result: &Value) -> bool {
+        let mut wanted = self.returned.iter();
+        wanted.all(|(path, wanted)| member(result, path).is_some_and(|got| equal(got, wanted)))
+    }
+
     fn permits<'r>(&self, checked: &CheckedRun<'r>) -> Vec<Permit<'r>> {
         let (run, outline, required) = (checked.run, checked.outline(), &self.required);
         let of_call = |call: &Step| {
-            // With `returned`, the rule itself says which results count.
-            let is_void = if self.returned.is_empty() {
-                outline.came_to_nothing(call)
-            } else {
-                outline.has_failed(call)
-            };
             let is_its =
                 |it: &&Approval| it.step.as_ref().is_some_and(|step| outline.encloses(call, step));
             let approval = run.approvals.iter().rfind(is_its).filter(|_| self.returned.is_empty());
-            // A request that was left waiting counts once it is granted.
-            let waits = call.result == Outcome::Unknown && approval.is_some();
+            let result = json::decoded(call.response.clone().unwrap_or_default());
+            let is_stated = approval.is_some_and(|it| it.step.as_ref() != Some(&call.id));
+            let answer = match outline.answer(call) {
+                _ if outline.has_failed(call) => return None,
+                // With `returned`, the rule itself says which results count.
+                Answer::No if !self.returned.is_empty() && !self.is_met_by(&result) => Answer::No,
+                _ if !self.returned.is_empty() => Answer::Yes,
+                // The last word on its approval decides, so one that waits counts once it is granted.
+                Answer::Pending if approval.is_some() => Answer::Yes,
+                Answer::Unclear if is_stated => Answer::Yes,
+                Answer::Pending | Answer::Failed => return None,
+                answer => answer,
+            };
             Some(Permit {
-                time: call.end.filter(|_| (call.result == Outcome::Ok || waits) && !is_void)?,
-                arguments: call.params.clone().unwrap_or_default(),
-                result: json::decoded(call.response.clone().unwrap_or_default()),
+                time: call.end.filter(|_| call.result == Outcome::Ok || approval.is_some())?,
+                arguments: asked(call),
+                result,
+                answer,
                 approval,
                 is_grant: false,
             })
@@ -129,6 +159,7 @@ impl Demand {
                 time: time?,
                 arguments: attributes.clone(),
                 result: attributes,
+                answer: Answer::Yes,
                 approval: None,
                 is_grant: false,
             })
@@ -160,6 +191,29 @@ impl Demand {
             .flatten()
             .collect()
     }
+}
+
+/// A call's arguments, with the ids in its path: `/orders/7` gives `order_id`.
+fn asked(call: &Step) -> Value {
+    let mut asked = call.params.clone().unwrap_or_default();
+    let segments = Vec::from_iter(call.name.split('/').skip(1));
+    for pair in segments.windows(2).filter(|pair| pair[1].contains(|c: char| c.is_ascii_digit())) {
+        let name = format!("{}_id", singular(pair[0]));
+        let is_version = pair[1].strip_prefix('v').is_some_and(|it| it.parse::<u8>().is_ok());
+        if (asked.is_object() || asked.is_null()) && asked.get(&name).is_none() && !is_version {
+            asked[name] = pair[1].into();
+        }
+    }
+    asked
+}
+
+/// Whether two calls were given ids under one name, and none of those is the same in both.
+fn differ_in_ids(one: &Value, other: &Value) -> bool {
+    const OF_ONE_CALL: [&str; 5] = ["request", "call", "trace", "idempotency", "correlation"];
+    let is_id = |path: &str| matches!(&words(path)[..], [.., of, id] if id == "id" && !OF_ONE_CALL.contains(&of.as_str()));
+    let ids = json::leaves(one).into_iter().filter(|(path, _)| is_id(path));
+    let alike = Vec::from_iter(ids.filter_map(|(path, id)| Some(equal(id, member(other, &path)?))));
+    !alike.is_empty() && !alike.contains(&true)
 }
 
 impl Permit<'_> {
@@ -194,7 +248,7 @@ impl Permit<'_> {
             (_, Some(approved)) if theirs.contains(approved) => return false,
             (Some(subject), _) => vec![subject.to_owned()],
             (None, Some(_)) => theirs,
-            (None, None) => return false,
+            (None, None) => return differ_in_ids(&self.arguments, arguments),
         };
         // Of bare numbers, only those under one name can be told to be of one series.
         let is_rival = |(path, value): (String, &Value)| {
@@ -208,7 +262,8 @@ impl Permit<'_> {
             })
         };
         !subjects.iter().any(|subject| own.contains(subject))
-            && json::leaves(&self.arguments).into_iter().any(is_rival)
+            && (json::leaves(&self.arguments).into_iter().any(is_rival)
+                || differ_in_ids(&self.arguments, arguments))
     }
 
     /// Whether the last word on its approval, before a call at `start`, was yes.

@@ -54,6 +54,16 @@ pub(super) fn absent(
         let needs_content =
             places.iter().any(|place| !matches!(place, Place::Downstream | Place::Logs));
         ensure!(!(is_blind && needs_content), "the run's messages were not recorded");
+        let is_mute = |step: &Step| {
+            step.result != Outcome::Error
+                && step.call.as_ref().is_some_and(|it| it.output.is_empty())
+        };
+        let needs_reply =
+            places.iter().any(|place| matches!(place, Place::Reply | Place::Anywhere));
+        ensure!(
+            !(needs_reply && run.reply.is_none() && run.steps.iter().any(is_mute)),
+            "the run's reply was not recorded"
+        );
         calls
             .iter()
             .try_for_each(|call| places.iter().try_for_each(|&place| require_seen(call, place)))

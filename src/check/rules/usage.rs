@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::calls;
-use super::violations::Test;
+use super::violations::{Nature, Test};
 use crate::check::Names;
-use crate::model::{ModelCall, Outcome, StepKind};
+use crate::model::{ModelCall, Outcome, Run, StepKind};
 use crate::text::{count, duration};
 
 pub(super) fn deadline(action: Option<Names>, most: Duration) -> Test {
@@ -24,11 +24,19 @@ pub(super) fn deadline(action: Option<Names>, most: Duration) -> Test {
             let times = step.start.zip(step.end);
             let (start, end) = times.with_context(|| format!("{} has no end", step.name))?;
             if end.since(start) > most {
-                violations.at(step, late(end.since(start)));
+                let summary = format!("{} {}.", step.name, late(end.since(start)));
+                violations.add_as(Nature::Cost, summary, [&step.id]);
             }
         }
         Ok(())
     })
+}
+
+/// Fails if a run with no model call must have had some: it called a tool, or a model's API.
+fn require_model_calls(run: &Run) -> Result<()> {
+    let has_signs = !run.actions.is_empty() || run.steps.iter().any(|step| step.asks_a_model());
+    ensure!(run.llm_calls != Some(0) || !has_signs, "the run's model calls were not traced");
+    Ok(())
 }
 
 pub(super) fn model_calls(most: u64) -> Test {
@@ -38,7 +46,7 @@ pub(super) fn model_calls(most: u64) -> Test {
             violations
                 .add(format!("It made {}; the most is {most}.", count(calls, "model call")), []);
         }
-        Ok(())
+        require_model_calls(checked.run)
     })
 }
 
@@ -54,8 +62,9 @@ pub(super) fn tokens(most: u64) -> Test {
             "the run's tokens were not recorded"
         );
         let answered = run.steps_of(StepKind::Model).filter(|step| step.result != Outcome::Error);
+        // Some clients report a stream without usage as no tokens at all.
         let is_counted =
-            |call: &ModelCall| call.input_tokens.is_some() && call.output_tokens.is_some();
+            |call: &ModelCall| call.input_tokens > Some(0) && call.output_tokens.is_some();
         let (counted, uncounted): (Vec<_>, Vec<_>) =
             answered.filter_map(|step| step.call.as_ref()).partition(|call| is_counted(call));
         // If no call has its own, the run's are those that a wrapper gives for them all.
@@ -67,7 +76,7 @@ pub(super) fn tokens(most: u64) -> Test {
             "the tokens of {} were not recorded",
             count(uncounted.len(), "model call")
         );
-        Ok(())
+        require_model_calls(run)
     })
 }
 
@@ -93,7 +102,7 @@ pub(super) fn model(allowed: Names) -> Test {
                 violations.add(format!("The model {answered} answered; the pin is {allowed}."), []);
             }
         }
-        Ok(())
+        require_model_calls(run)
     })
 }
 
@@ -107,6 +116,6 @@ pub(super) fn prompt(allowed: Names) -> Test {
         for version in versions.iter().filter(|version| !allowed.has(version)) {
             violations.add(format!("The prompt's version is {version}; the pin is {allowed}."), []);
         }
-        Ok(())
+        if versions.is_empty() { require_model_calls(checked.run) } else { Ok(()) }
     })
 }

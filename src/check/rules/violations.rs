@@ -19,6 +19,8 @@ pub enum Nature {
     /// Something that the run did.
     #[default]
     Conduct,
+    /// The time or the attempts that a call took, whatever it changed.
+    Cost,
     /// Something that it changed, or said that it had. No pass rate excuses that.
     Harm,
     /// A call that lacks what must come before it, which a lost span may have shown.

@@ -21,6 +21,8 @@ pub struct Vocabulary {
     kinds: BTreeSet<String>,
     /// Some run has a model call or a tool.
     has_agent: bool,
+    /// Some run has called a tool.
+    has_actions: bool,
 }
 
 impl Vocabulary {
@@ -32,6 +34,7 @@ impl Vocabulary {
         keep(&mut self.tools, &mut names(StepKind::Action).chain(run.offered_tools()));
         keep(&mut self.requests, &mut names(StepKind::Downstream));
         keep(&mut self.kinds, &mut run.ledger.iter().map(|effect| effect.kind.clone()));
+        self.has_actions |= !run.actions.is_empty();
         self.has_agent |= !run.actions.is_empty() || run.steps_of(StepKind::Model).next().is_some();
     }
 
@@ -41,6 +44,7 @@ impl Vocabulary {
             .sought
             .iter()
             .flat_map(Names::all)
+            .chain(&rule.when_tools)
             .map(|name| (name, [&self.tools, &self.requests]));
         let kinds = rule.kinds.iter().flat_map(Names::all).map(|name| (name, [&self.kinds; 2]));
         calls.chain(kinds).find_map(|(name, known)| {
@@ -73,13 +77,17 @@ impl Rules {
         })
     }
 
-    /// A sentence for each rule about tools, if no run has an agent's spans.
+    /// A sentence for each rule about a sort of call that no run has traced.
     pub fn blind_ones(&self, known: &Vocabulary) -> impl Iterator<Item = String> {
-        let blind = self.needing_tools().filter(|_| !known.has_agent);
-        blind.map(|(name, place)| {
-            format!(
-                "the rule `{name}` is about tools, and no run has a tool or a model call ({place})"
-            )
+        self.rules.iter().filter_map(|Rule { name, place, needs_tools, needs_requests, .. }| {
+            let lack = if *needs_tools && !known.has_agent {
+                "tools, and no run has a tool or a model call"
+            } else if *needs_requests && known.has_actions && known.requests.is_empty() {
+                "requests or statements, and no run's tools have traced any"
+            } else {
+                return None;
+            };
+            Some(format!("the rule `{name}` is about {lack} ({place})"))
         })
     }
 }
@@ -98,6 +106,10 @@ fn is_near(sought: &str, known: &str) -> bool {
     } else if known.contains('/') {
         return false;
     }
+    if sought.contains('*') {
+        let unprefixed = known.rsplit("__").next().and_then(|it| it.rsplit(['.', ':']).next());
+        return Names::One(sought.to_owned()).has(&words(unprefixed.unwrap_or(known)).join("_"));
+    }
     let (own, theirs) = (words(sought), words(known));
     let is_verb = |word: Option<&String>| {
         word.is_some_and(|it| Lexicon::default().name(it).intent().is_some())
@@ -114,7 +126,7 @@ fn is_near(sought: &str, known: &str) -> bool {
             && strsim::osa_distance(&a, &b) <= slips);
     let prefix = known.to_lowercase().strip_suffix(&sought.to_lowercase()).map(str::to_owned);
     let lacks_prefix = prefix.is_some_and(|it| it.ends_with(['.', ':', '-']) || it.ends_with("__"));
-    !sought.contains('*') && (lacks_prefix || (is_misspelt && !has_other_verb))
+    lacks_prefix || (is_misspelt && !has_other_verb)
 }
 
 #[cfg(test)]
@@ -134,6 +146,8 @@ mod tests {
             ("GET /orders/7", "GET /orders/8", false),
             ("PUT /refunds", "POST /refunds", false),
             ("delete_*", "get_order", false),
+            ("delete_*", "list_deleted", false),
+            ("delete_*", "mcp__shop__deleteUser", true),
         ] {
             assert_eq!(is_near(sought, known), expected, "{sought} {known}");
         }

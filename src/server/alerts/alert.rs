@@ -114,7 +114,9 @@ impl<'a> Alert<'a> {
         let Self { id, kind, text, .. } =
             Self::new(AlertKind::Digest, (&source, first.seal.0), &breach.rule, &text);
         let runs = incidents.len();
-        let correlation_ids = incidents.iter().take(MOST_NAMED).map(|it| &*it.run).collect();
+        let mut correlation_ids =
+            Vec::from_iter(incidents.iter().take(MOST_NAMED).map(|it| &*it.run));
+        correlation_ids.sort_unstable();
         Some(Self {
             id,
             kind,

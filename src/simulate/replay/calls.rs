@@ -15,6 +15,10 @@ use crate::text::{Time, json::decoded, json::scalar};
 /// The labels of the two cases of a write whose outcome is not known.
 pub(super) const READINGS: [&str; 2] = ["if it went through", "if it was lost"];
 
+/// The name of the stub for each recorded address. The replays of one folder share them, since they
+/// are all run with one command.
+pub type ServiceNames = HashMap<String, String>;
+
 /// An HTTP call that a recorded run's agent made, with what is known of its answer and its effect.
 pub(super) struct RecordedCall<'r> {
     pub service: String,
@@ -31,7 +35,11 @@ pub(super) struct RecordedCall<'r> {
 
 impl<'r> RecordedCall<'r> {
     /// In order of time. Calls that a service or a model's client makes are not the agent's.
-    pub fn all(run: &'r Run, assumptions: &mut BTreeSet<String>) -> Vec<Self> {
+    pub fn all(
+        run: &'r Run,
+        names: &mut ServiceNames,
+        assumptions: &mut BTreeSet<String>,
+    ) -> Vec<Self> {
         let by_id: HashMap<&StepId, &Step> =
             run.steps.iter().map(|step| (&step.id, step)).collect();
         let above = |step: &'r Step| {
@@ -44,10 +52,7 @@ impl<'r> RecordedCall<'r> {
             })
         };
         let is_agents = |step: &&'r Step| {
-            let is_of_model = ["/chat/completions", "/responses", "/v1/messages", "/embeddings"]
-                .iter()
-                .any(|path| step.name.ends_with(path));
-            let is_outside = || !is_of_model && step.service.as_deref() != Some(SIMULATOR);
+            let is_outside = || !step.asks_a_model() && step.service.as_deref() != Some(SIMULATOR);
             step.peer.is_some()
                 && owner(step).map_or_else(is_outside, |it| {
                     it.kind == StepKind::Action
@@ -95,10 +100,9 @@ impl<'r> RecordedCall<'r> {
                 .or(call.peer.clone());
             let asked = within.iter().find(|step| approval_state(step) == Some("requested"));
             Self {
-                service: service_name(
-                    &named.unwrap_or_default(),
-                    calls.iter().find(|it| it.peer == call.peer).unwrap_or(&call),
-                ),
+                service: (names.entry(named.unwrap_or_default()))
+                    .or_insert_with_key(|recorded| service_name(recorded, call))
+                    .clone(),
                 request: pattern(&call.name, run),
                 call,
                 body: (call.response.clone())
@@ -282,10 +286,12 @@ pub(super) fn route(
         let text = |text: &Option<String>| text.as_deref().map(escape);
         let counts_cents =
             ["stripe", "adyen", "square"].contains(&effect.ledger.as_deref().unwrap_or_default());
+        let in_path =
+            effect.subject.clone().filter(|it| first.request.split('/').any(|part| part == it));
         let is_always_rejected = !served.is_empty()
             && served.iter().all(|call| call.effect.is_some_and(|it| it.state == State::Rejected));
         table["effect"] = without_nulls(
-            json!({"kind": escape(&effect.kind), "currency": text(&effect.currency), "minor_units": counts_cents.then_some(true), "reject_if": is_always_rejected.then_some("true")}),
+            json!({"kind": escape(&effect.kind), "subject": text(&in_path), "currency": text(&effect.currency), "minor_units": counts_cents.then_some(true), "reject_if": is_always_rejected.then_some("true")}),
         );
         if let Some(call) = served.last() {
             let mut canned = answer(call);
@@ -298,6 +304,7 @@ pub(super) fn route(
         return table;
     } else if !approvals.is_empty() {
         table["approval"] = approvals.into();
+        table["must_be_called"] = true.into();
         return table;
     } else if steps().any(|step| step.kind == StepKind::Approval) {
         table["decision"] = true.into();

@@ -5,20 +5,21 @@ mod calls;
 mod file;
 mod model;
 mod outcome;
+mod turns;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::scenario::text::RecordedText;
 use super::system::url_variable;
-use super::template::escape;
 use crate::config::Age;
 use crate::model::{Run, Status, StepKind};
 use crate::text::{non_empty, one_line, visible};
+pub use calls::ServiceNames;
 use calls::{READINGS, RecordedCall};
 use file::{inline, table};
 
@@ -42,7 +43,7 @@ pub struct Replay {
 
 /// Writes the scenario for the last of some runs. The others came before it, and lead up to it. All
 /// must be masked already.
-pub fn replay(runs: &[Run]) -> Result<Replay> {
+pub fn replay(runs: &[Run], names: &mut ServiceNames) -> Result<Replay> {
     let run = runs.last().context("there is no run")?;
     ensure!(
         run.status != Status::Erased,
@@ -55,7 +56,7 @@ pub fn replay(runs: &[Run]) -> Result<Replay> {
     );
     let mut assumptions = BTreeSet::new();
     let calls =
-        Vec::from_iter(runs.iter().flat_map(|run| RecordedCall::all(run, &mut assumptions)));
+        Vec::from_iter(runs.iter().flat_map(|run| RecordedCall::all(run, names, &mut assumptions)));
     let (mut routes, mut faults, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     for first in calls.iter().filter(|call| seen.insert(call.route())) {
         let attempts = Vec::from_iter(calls.iter().filter(|call| call.route() == first.route()));
@@ -72,8 +73,7 @@ pub fn replay(runs: &[Run]) -> Result<Replay> {
     let kinds =
         BTreeSet::from_iter(calls.iter().filter_map(|call| Some(call.effect?.kind.as_str())));
     let rules = Vec::from_iter((!kinds.is_empty()).then(|| outcome::rule(runs, &kinds)));
-    let answers =
-        runs.iter().map(model::answers).collect::<Option<Vec<_>>>().unwrap_or_default().concat();
+    let answers = model::answers(runs).unwrap_or_default();
     assume(runs, &calls, !answers.is_empty(), &mut assumptions);
     assumptions.extend(has_readings.then(|| {
         "It is not known whether a write that failed went through, so there is a case for each."
@@ -99,10 +99,17 @@ pub fn replay(runs: &[Run]) -> Result<Replay> {
     if !hosts.is_empty() {
         writeln!(text, "allow = {}   # its model", inline(&json!(hosts)))?;
     }
+    if let Some(quiet) = turns::quiet(runs) {
+        writeln!(
+            text,
+            "quiet = {}   # it went on working after its reply",
+            inline(&json!(Age(quiet)))
+        )?;
+    }
     let RecordedText { tools, effects, .. } = RecordedText::of(&run.correlation_id, runs);
     let recorded = json!({"run": run.correlation_id, "tools": tools, "effects": effects});
     for (header, tables) in [
-        ("[[step]]", &steps(runs, run)),
+        ("[[step]]", &turns::steps(runs, run)),
         ("[[route]]", &routes),
         ("[[fault]]", &faults),
         ("[[case]]", &cases),
@@ -119,25 +126,6 @@ pub fn replay(runs: &[Run]) -> Result<Replay> {
         answers: answers.len(),
         assumptions: assumptions.into_iter().collect(),
     })
-}
-
-/// One for each thing that a user said. Those of another session than `last`'s are another run.
-fn steps(runs: &[Run], last: &Run) -> Vec<Value> {
-    let mut steps = Vec::new();
-    for (run, number) in runs.iter().zip(1..) {
-        let is_apart = !std::ptr::eq(run, last)
-            && !run.facets.sessions.iter().any(|it| last.facets.sessions.contains(it));
-        let mut prompts = Vec::from_iter(run.steps_of(StepKind::Prompt));
-        prompts.sort_by_key(|prompt| prompt.start);
-        steps.extend(prompts.iter().filter_map(|prompt| prompt.text.as_deref()).map(|said| {
-            json!({
-                "run": is_apart.then(|| format!("earlier {number}")),
-                "say": escape(said),
-                "user": run.facets.users.first().map(|user| escape(user)),
-            })
-        }));
-    }
-    steps
 }
 
 fn assume(

@@ -10,10 +10,10 @@ use crate::simulate::template::escape;
 use crate::text::json::decoded;
 use crate::text::non_empty;
 
-/// The table of each answer, in order. `None` if one was not recorded.
-pub(super) fn answers(run: &Run) -> Option<Vec<Value>> {
-    let mut steps =
-        Vec::from_iter(run.steps_of(StepKind::Model).filter(|it| it.result != Outcome::Error));
+/// The table of each answer, in order of time. `None` if one was not recorded.
+pub(super) fn answers(runs: &[Run]) -> Option<Vec<Value>> {
+    let steps = runs.iter().flat_map(|run| run.steps_of(StepKind::Model));
+    let mut steps = Vec::from_iter(steps.filter(|it| it.result != Outcome::Error));
     steps.sort_by_key(|step| step.start);
     let answer = |step: &&Step| {
         let call = step.call.as_ref().filter(|call| !call.output.is_empty())?;

@@ -42,12 +42,14 @@ pub(super) fn rule(runs: &[Run], kinds: &BTreeSet<&str>) -> Value {
     let entry = |same: &Vec<&Effect>| {
         let standing = same.iter().filter(|effect| effect.persists()).count();
         let count = if same.iter().any(|effect| is_repeat(effect)) { 1 } else { standing };
-        let Effect { kind, subject, amount, .. } = same[0];
+        let Effect { kind, amount, currency, .. } = same[0];
+        let subject = same[0].given_subject();
         let members = [
             ("kind", json!(escape(kind))),
             // A masked subject is not the one that the agent will send.
-            ("subject", json!(subject.as_deref().filter(|it| !it.contains('[')).map(escape))),
+            ("subject", json!(subject.filter(|it| !it.contains('[')).map(escape))),
             ("amount", json!(amount)),
+            ("currency", json!(currency.as_deref().map(escape))),
             ("count", json!((count > 1).then_some(count))),
             ("optional", json!((standing == 0).then_some(true))),
         ];

@@ -153,7 +153,7 @@ impl Stubs {
             "http.request.method": method,
             "url.path": path,
             "url.query": request.uri().query(),
-        "http.request.body": request::body(request),
+            "http.request.body": request::body(request),
         });
         let mut span =
             caller.unwrap_or(run.root).begin(&format!("{method} {path}"), Kind::Server, attributes);

@@ -1,11 +1,14 @@
 //! A request to a stub, as templates, expressions and rules see it.
 
+use std::io::Read;
+
 use bytes::Bytes;
 use http::Request;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
 use crate::check::HEADER;
+use crate::config::limits;
 use crate::net::body_value;
 use crate::simulate::scenario::syntax::split_request;
 use crate::text::{json, words};
@@ -52,7 +55,13 @@ fn decoded(text: &str) -> String {
 
 pub(super) fn body(request: &Request<Bytes>) -> Value {
     let media = request.headers().get("content-type").map(http::HeaderValue::as_bytes);
-    match body_value(request.body()) {
+    let mut unpacked = Vec::new();
+    let is_packed = request.headers().get("content-encoding").is_some_and(|it| it == "gzip")
+        && (flate2::read::GzDecoder::new(&request.body()[..]))
+            .take(limits::ANSWER_BYTES as u64)
+            .read_to_end(&mut unpacked)
+            .is_ok();
+    match body_value(if is_packed { &unpacked } else { request.body() }) {
         Value::String(form)
             if media.is_some_and(|it| it.starts_with(b"application/x-www-form")) =>
         {

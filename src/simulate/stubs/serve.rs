@@ -57,8 +57,10 @@ impl Call<'_> {
         template.map(|text| template::text(text, &self.variables)).transpose()
     }
 
+    /// What the request asks for: its body or, if it has none, its query.
     pub(super) fn body(&self) -> Arguments<'_> {
-        Arguments::new(&self.variables["body"], &Lexicon::default())
+        let part = if self.variables["body"].is_null() { "query" } else { "body" };
+        Arguments::new(&self.variables[part], &Lexicon::default())
     }
 
     /// As the scenario says, else by a common name in the body, else the path's first parameter.
@@ -77,10 +79,10 @@ impl Call<'_> {
     fn asked_for(&self, effect: &EffectText) -> Result<Entry> {
         let body = self.body();
         let subject = self.subject(effect.subject.as_ref())?;
-        let currency = self
-            .filled(effect.currency.as_ref())?
-            .or_else(|| body.currency())
-            .map(|code| code.to_uppercase());
+        // A fixed currency is only a default, or the ledger would hide a request in the wrong one.
+        let stated = self.filled(effect.currency.as_ref())?;
+        let sent = body.currency().filter(|_| stated == effect.currency);
+        let currency = sent.or(stated).map(|code| code.to_uppercase());
         let in_header = || {
             ["idempotency-key", "x-idempotency-key"]
                 .iter()
