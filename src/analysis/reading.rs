@@ -13,9 +13,10 @@ use super::findings::{self, Case, Context};
 use super::ledgers::Ledgers;
 use super::lexicon::Lexicon;
 use super::observe::Call;
+use super::particulars::Particulars;
 use super::{
-    Claimed, Members, actions, bounded_id, calls, conversation, facts, particulars, resolve,
-    review, simulation, steps, tree,
+    Claimed, Members, actions, bounded_id, calls, conversation, facts, resolve, review, simulation,
+    steps, tree,
 };
 use crate::chain::{Kind, Position};
 use crate::config::Config;
@@ -222,8 +223,9 @@ impl<'a> Reading<'a> {
             ),
         };
         let facets = self.facets(&ledger);
-        let findings =
-            findings::all(&case, || particulars::of(&self.members.id, &facets, &self.actions));
+        let findings = findings::all(&case, || {
+            Particulars::of(&self.members.id, &facets, &self.actions, &self.conversation)
+        });
         let mut run = Run {
             correlation_id: self.members.id.clone(),
             status: self.status(&findings),

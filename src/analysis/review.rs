@@ -38,6 +38,11 @@ pub fn apply(records: &[Record], run: &mut Run) {
             let judged = note.judged.clone().unwrap_or_default();
             for finding in named {
                 let given = &mut run.findings[finding].verdict;
+                // That a cause is resolved does not make a fault of what was none.
+                if word == Verdict::RESOLVED && given.as_ref().is_some_and(Verdict::is_false_alarm)
+                {
+                    continue;
+                }
                 let was_cleared = given.as_ref().is_some_and(|earlier| earlier.clears);
                 *given = Some(Verdict {
                     word: word.clone(),

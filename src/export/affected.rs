@@ -37,7 +37,8 @@ pub fn write_affected(
     for id in runs.ids(&Search { query, ..search })? {
         let mut run = runs.run(&id)?;
         ensure!(run.verified, "run {id} does not verify, so nothing was listed");
-        let Some(at) = run.findings.iter().position(|it| it.has_cause(cause)) else { continue };
+        let is_real = |it: &Finding| it.has_cause(cause) && !it.is_false_alarm();
+        let Some(at) = run.findings.iter().position(is_real) else { continue };
         if let Some(masker) = masker {
             run.mask(masker);
         }

@@ -11,6 +11,7 @@ use super::{
     Stake, Step, StepEvent, StepId,
 };
 use crate::mask::{Masker, NUMBERED_PLACEHOLDER};
+use crate::text::{lost_words, without};
 
 pub const READS_MASKED: &str = "reads a masked value, which needs the role `audit`";
 
@@ -147,8 +148,9 @@ impl MaskingPass<'_> {
         let Finding {
             summary, owner, steps, runs, cause, at_stake, verdict, rule: _, severity: _, doubt: _,
         } = finding;
+        let whole = summary.clone();
         self.step_ids(steps);
-        self.texts(runs.iter_mut().chain(owner).chain([summary]));
+        self.texts(runs.iter_mut().chain(owner).chain([&mut *summary]));
         self.texts(verdict.iter_mut().map(|verdict| &mut verdict.word));
         for Stake { kind, subject, entry, currency, step, amount: _ } in at_stake {
             self.texts([kind]);
@@ -158,7 +160,9 @@ impl MaskingPass<'_> {
         // The id is a hash of these words, and would confirm a guess at any that is hidden.
         if let Some(mut cause) = cause.take() {
             self.texts(cause.tool.iter_mut().chain([&mut cause.summary]));
-            finding.set_cause(cause.tool, cause.summary);
+            // A mask may not know a value that has lost its numbers, so the finding shows what to hide.
+            let summary = without(&cause.summary, &lost_words(&whole, summary));
+            finding.set_cause(cause.tool, summary);
         }
     }
 

@@ -20,6 +20,10 @@ impl Verdict {
     pub const RESOLVED: &str = "resolved";
     pub const FALSE_ALARM: &str = "false-alarm";
 
+    pub fn is_false_alarm(&self) -> bool {
+        self.word == Self::FALSE_ALARM
+    }
+
     /// Whether a verdict takes what it is given on out of the queue.
     pub fn closes(word: &str) -> bool {
         [Self::RESOLVED, Self::FALSE_ALARM].contains(&word)

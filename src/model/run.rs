@@ -229,6 +229,10 @@ impl Finding {
             .then(|| Cause::new((&self.rule, self.label()), self.owner.as_deref(), tool, summary));
     }
 
+    pub fn is_false_alarm(&self) -> bool {
+        self.verdict.as_ref().is_some_and(Verdict::is_false_alarm)
+    }
+
     /// Whether it is an error or a doubt that no verdict has closed.
     pub fn is_open(&self) -> bool {
         self.cause.is_some() && !self.verdict.as_ref().is_some_and(|it| Verdict::closes(&it.word))
@@ -465,7 +469,7 @@ pub struct Summary {
     pub title: String,
     /// What the run changed, in a few words.
     pub changes: String,
-    /// The money among those changes.
+    /// The money among those changes or else, with a question mark, that which may have moved.
     #[serde(default)]
     pub amounts: String,
     #[serde(default)]

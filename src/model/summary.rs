@@ -29,8 +29,18 @@ impl Run {
         for net in self.net.iter().filter(|net| net.entries > 0) {
             amounts.add(net.amount, &net.currency);
         }
+        let mut unsettled = Sums::default();
+        for effect in self.ledger.iter().filter(|effect| !effect.state.is_settled()) {
+            unsettled.add(effect.amount, &effect.currency);
+        }
+        let amounts = match [amounts, unsettled].map(|sums| Money::describe(&sums.finish())) {
+            [standing, unsettled] if standing.is_empty() && !unsettled.is_empty() => {
+                format!("{unsettled}?")
+            }
+            [standing, _] => standing,
+        };
         Summary {
-            amounts: Money::describe(&amounts.finish()),
+            amounts,
             verdict: self.verdict.clone(),
             assignee: self.assignee.clone(),
             open: self.open,

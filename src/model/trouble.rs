@@ -59,9 +59,11 @@ impl Run {
     }
 
     /// The effects that the findings with one cause are about, each once and with its finding.
+    /// A false alarm has nothing at stake.
     pub fn stakes(&self, cause: &str) -> Vec<(&Finding, &Stake)> {
         let mut stakes: Vec<(_, &Stake)> = Vec::new();
-        for finding in self.findings.iter().filter(|it| it.has_cause(cause)) {
+        for finding in self.findings.iter().filter(|it| it.has_cause(cause) && !it.is_false_alarm())
+        {
             let before = stakes.len();
             for stake in &finding.at_stake {
                 if stakes[..before].iter().all(|(_, other)| *other != stake) {

@@ -15,7 +15,7 @@ mod width;
 pub use brief::brief;
 pub(crate) use enums::named;
 pub use escape::{escaped_json, one_line, visible, visible_lines, without_blobs};
-pub use general::in_general;
+pub use general::{in_general, lost_words, without};
 pub use ids::{are_of_one_series, bare_id, looks_like_id};
 pub use names::{nearest, singular, words};
 pub use pattern::fits;

@@ -8,10 +8,13 @@ use super::columns::{Column, Columns};
 use super::frame::{self, ScreenLine};
 use super::theme::TextStyle;
 use crate::audit::ListedCause;
+use crate::model::Money;
 use crate::present;
 use crate::text::count;
 
 const NO_CAUSES: &str = "None of the runs listed has failed, or is in doubt.";
+/// Up to this width, a row has no room for its sentence.
+const NARROW: usize = 100;
 const LABEL_WIDTH: usize = 9;
 /// The rows that the selected cause has at least, on a screen that is not very low.
 const DETAIL_ROWS: usize = 7;
@@ -44,7 +47,7 @@ impl Causes {
         .areas(area);
         let window = self.cursor.window(found.len(), table.height / lines_each as u16);
         let shown = &found[window.clone()];
-        let columns = self.columns(shown, area.width.into());
+        let columns = self.columns(shown, area.width.into(), lines_each == 2);
 
         let heading = columns.header(ScreenLine::new(area.width));
         let has_sentences = lines_each == 1 && heading.left() > "WHAT HAPPENED".len();
@@ -67,7 +70,9 @@ impl Causes {
         frame::draw(frame, detail, details);
     }
 
-    fn columns(&self, shown: &[ListedCause], width: usize) -> Columns {
+    /// `has_sentences` if each cause's sentence has a line of its own, and so takes no room here.
+    fn columns(&self, shown: &[ListedCause], width: usize, has_sentences: bool) -> Columns {
+        let money_width = if has_sentences && width > NARROW { width / 2 } else { width / 3 + 1 };
         let column = |shape, style, text: &dyn Fn(&ListedCause) -> String| {
             Column::new(shape, shown.iter().map(|cause| (text(cause), style)))
         };
@@ -77,7 +82,10 @@ impl Causes {
                 (_, true) => ('?', TextStyle::Doubtful),
                 (_, false) => ('✗', TextStyle::Bad),
             };
-            (format!("{symbol} {}", cause.rule), style)
+            // Rows that all read `run-failed` would be told apart only by their errors.
+            let error =
+                cause.summary.split_once("”: ").filter(|_| width <= NARROW && !has_sentences);
+            (format!("{symbol} {}", error.map_or(&*cause.rule, |(_, error)| error)), style)
         };
         let state = |cause: &ListedCause| {
             let is_new = |at: usize| self.last_look.is_some_and(|look| cause.arrived[at] > look);
@@ -93,7 +101,8 @@ impl Causes {
             Column::new(("CAUSE", 0, (width / 4).max(12)), shown.iter().map(rule)),
             column(("OPEN", 3, 13), plain, &|it| format!("{}/{}", it.open, it.runs)).at_the_right(),
             column(("USERS", 7, 7), plain, &|it| it.users.to_string()).at_the_right(),
-            column(("AT STAKE", 1, width / 3 + 1), strong, &present::at_stake).at_the_right(),
+            column(("AT STAKE", 1, money_width), strong, &|it| money_within(it, money_width))
+                .at_the_right(),
             column(("OWNER", 2, width / 5), plain, &|it| it.owner.clone().unwrap_or_default()),
             column(("STATE", 4, 11), TextStyle::Doubtful, &state),
             column(("ASSIGNEE", 5, 12), plain, &|it| it.assignees.join(", ")),
@@ -103,13 +112,23 @@ impl Causes {
     }
 }
 
+/// The greatest sums that fit, since a number that is cut would mislead.
+fn money_within(cause: &ListedCause, width: usize) -> String {
+    let (sums, all) = (&cause.at_stake, present::at_stake(cause));
+    let greatest =
+        |shown| format!("{} + {} more", Money::describe(&sums[..shown]), sums.len() - shown);
+    let mut texts = [all.clone()].into_iter().chain((1..sums.len()).rev().map(greatest));
+    texts.find(|text| text.len() <= width).unwrap_or(all)
+}
+
 fn details(cause: &ListedCause, width: u16) -> Vec<ScreenLine> {
-    let title = format!("{} {}", cause.rule, cause.id);
+    let assignees = cause.assignees.iter().map(|name| format!(" @{name}"));
+    let title = format!("{} {}{}", cause.rule, cause.id, String::from_iter(assignees));
     let mut lines = vec![frame::rule(width, &title, &present::trend(cause))];
     let facts = [("What", present::cause_sentence(cause))]
         .into_iter()
-        .chain(present::cause_facts(cause))
         .chain((!cause.at_stake.is_empty()).then(|| ("At stake", present::at_stake(cause))))
+        .chain(present::cause_facts(cause))
         .chain(cause.owner.clone().map(|owner| ("Fix owner", owner)))
         .chain([("As CSV", format!("runproof affected {}", cause.id))]);
     for (label, text) in facts {

@@ -77,14 +77,18 @@ pub fn screen_lines(
             .put(if is_new { "▶ " } else { "  " }, TextStyle::Strong)
             .cell(standing, style, standing.len().max("committed".len()));
         let filled = cells(effect).into_iter().zip(widths).filter(|(_, width)| *width > 0);
-        screen_lines.push(
-            filled
-                .fold(screen_line, |screen_line, (text, width)| {
-                    screen_line.cell(&text, TextStyle::Plain, width)
-                })
-                .put(&fault.map(|it| format!("✗ {} ", it.rule)).unwrap_or_default(), TextStyle::Bad)
-                .put(&format!("({evidence})"), TextStyle::Plain),
-        );
+        let line = filled
+            .fold(screen_line, |line, (text, width)| line.cell(&text, TextStyle::Plain, width));
+        // The finding is named above too, so its mark will do where its name would be cut.
+        let mark = fault.map(|it| {
+            if it.rule.len() + "✗ ".len() < line.left() {
+                format!("✗ {} ", it.rule)
+            } else {
+                "✗ ".to_owned()
+            }
+        });
+        let line = line.put(&mark.unwrap_or_default(), TextStyle::Bad);
+        screen_lines.push(line.put(&format!("({evidence})"), TextStyle::Plain));
     }
     let net = Net::of(seen.iter().map(|(effect, (state, ..))| (*effect, *state)));
     let standing = net.iter().filter(|net| net.entries > 0);

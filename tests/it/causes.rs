@@ -99,6 +99,8 @@ fn a_model_is_named_only_where_the_cause_is_more_common_with_it() {
     assert!(day(|number| number % 3 == 0, by_turns).is_empty());
     let released: fn(i64) -> _ = |number| ["a", "a", "b", "c"][number as usize / 10];
     assert_eq!(day(|number| number > 20 && number % 2 == 0, released), [json!(["b", true])]);
+    let outage: fn(i64) -> _ = |number| number < 4;
+    assert!(day(outage, |number| if number % 39 < 4 { "a" } else { "b" }).is_empty());
 }
 
 #[test]
@@ -142,7 +144,8 @@ fn an_export_opens_in_sql() {
 
 #[test]
 fn a_reviewer_gets_no_hidden_word_of_a_cause_nor_its_hash() {
-    let sandbox = Sandbox::with(&crashing(1, "refused, first_name=Ottoline"));
+    let sandbox = Sandbox::configured("mask.patterns.room = 'room [0-9]+ [A-Za-z]+'");
+    sandbox.import(&crashing(1, "no key for room 12 Ottoline"));
     let served = sandbox.serve();
     let desk =
         Sandbox::visiting(&format!("http://{}", served.http), &sandbox.token("kim", "review"));
@@ -151,4 +154,22 @@ fn a_reviewer_gets_no_hidden_word_of_a_cause_nor_its_hash() {
     assert_ne!(each(&whole, "id"), each(&masked, "id"));
     assert!(desk.find(&format!("cause:{}", id(&whole[0]))).is_empty());
     assert!(!desk.show("run-1").to_string().contains(id(&whole[0])));
+}
+
+#[test]
+fn a_cause_has_no_personal_data_and_so_one_id_for_every_reader() {
+    let failing = |number, name: &str, street: &str| {
+        let mut spans =
+            Agent::new(&format!("run-{number}"), &format!("My name is {name}.")).replies("Hello");
+        let root = spans.pop().unwrap().failed(&format!("no courier for {name} at {street}"));
+        [spans, vec![root]].concat()
+    };
+    let runs = [
+        failing(1, "Ingrid Halvorsen", "48 Wisteria Lane"),
+        failing(2, "Omar Said", "7 Mill Road"),
+    ];
+    let sandbox = Sandbox::with(&runs.concat());
+    let causes = sandbox.lines(&["causes"]);
+    assert_eq!(each(&causes, "summary"), ["The run failed in “request”: no courier for … at …"]);
+    assert_eq!(sandbox.lines(&["causes", "--mask"]), causes);
 }

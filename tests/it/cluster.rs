@@ -66,7 +66,7 @@ fn one_node_alerts_another_takes_over_and_all_honour_erasures_and_revocations() 
     let rules = Sandbox::new();
     rules.write("rules.toml", "[[rule]]\ndeadline = '1ms'");
     let settings = format!(
-        "{QUICK}[alerts]\nwebhook = '{}'\n[check]\nrules = {:?}",
+        "{QUICK}[alerts]\nwebhook = '{}'\ndigest = '0s'\n[check]\nrules = {:?}",
         hook.url,
         rules.path("rules.toml")
     );

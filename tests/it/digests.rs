@@ -50,6 +50,7 @@ fn a_causes_first_run_is_told_at_once_and_the_rest_together_even_after_a_crash()
             json!(["digest", ["run-2", "run-4", "run-5"], "30.00"])
         ]
     );
+    assert!(told[2]["text"].as_str().unwrap().contains("That makes 5 runs and 40.00 EUR."));
     assert_eq!(told[0]["cause"], told[2]["cause"]);
     sandbox.verify();
 }

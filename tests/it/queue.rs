@@ -58,6 +58,20 @@ fn a_cause_is_closed_in_all_its_runs_and_marked_when_it_recurs() {
 }
 
 #[test]
+fn a_false_alarm_has_nothing_at_stake_and_outlasts_its_causes_being_resolved() {
+    let sandbox = Sandbox::with(&[refunding(2, 2, "10 EUR"), refunding(3, 2, "5 EUR")].concat());
+    let cause = || sandbox.lines(&["causes"])[0].clone();
+    sandbox.ok(&["note", "run-2", "--verdict", "false-alarm"]);
+    sandbox.ok(&["note", "--cause", id(&cause()), "--verdict", "resolved"]);
+    sandbox.ok(&["check", "run:run-2"]);
+    assert_eq!(cause()["at_stake"][0]["amount"], "5.00");
+    assert!(!sandbox.ok(&["affected", id(&cause())]).contains("run-2"));
+
+    sandbox.import(&refunding(1, 2, "1 EUR"));
+    assert!(cause()["recurred"].is_null(), "an older run that comes late is no recurrence");
+}
+
+#[test]
 fn a_reviewers_verdict_closes_a_run_and_only_an_auditors_clears_the_gate() {
     let sandbox = Sandbox::with(&[refunding(1, 2, "10 EUR"), refunding(2, 2, "5 EUR")].concat());
     let served = sandbox.serve();
@@ -117,7 +131,12 @@ fn three_keys_close_the_worst_cause_of_a_day_through_a_server() {
     terminal.shows(worst["at_stake"][0]["amount"].as_str().unwrap());
     terminal.press("R").press(ENTER).shows("Chained on");
     assert!(sandbox.find(&format!("is:open cause:{}", id(&worst))).is_empty());
-    terminal.press("G").shows("✓ duplicate-effect").press(ENTER).shows("VERDICT");
+    terminal
+        .shows("15 causes, 14 open")
+        .press("G")
+        .shows("✓ duplicate-effect")
+        .press(ENTER)
+        .shows("VERDICT");
 }
 
 #[test]

@@ -122,7 +122,9 @@ fn every_run_of_the_corpus_and_one_with_awkward_text_replays_as_a_sound_scenario
     for (at, id) in ["awkward".to_owned()].into_iter().chain(ids).enumerate() {
         let file = format!("all/{at:02}.toml");
         sandbox.ok(&["replay", &id, "--out", &file]);
-        sandbox.write(&file, sandbox.read(&file).replace("[system]\n", "[system]\nquiet = '0s'\n"));
+        // The stand-in cannot be restarted, and does nothing after its reply.
+        let text = sandbox.read(&file).replace("restart = true", "").replace("\nquiet =", "\n#");
+        sandbox.write(&file, text.replace("[system]\n", "[system]\nquiet = '0s'\n"));
     }
     let report = sandbox.run(&["simulate", "all", "--url", &agent.url, "--json"]).json();
     assert_eq!(

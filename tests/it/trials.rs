@@ -54,8 +54,12 @@ fn a_stub_keeps_what_was_asked_and_no_pass_rate_excuses_a_wrong_effect() {
         ("expect = 'ledger[0].amount < 100'", ""),
         ("", "[[rule]]\naction = 'POST /pay'\narguments.amount.max = 100"),
     ] {
-        let scenario = format!("{before}\n{PAY}{STEP}body.amount = 900\n{after}");
-        simulate(&sandbox, &scenario, &["--min-pass-rate", "0"]).exits(1);
+        let scenario = format!(
+            "{before}\ncontext.sum = {{ random = 'choice', of = [1, 900] }}\n{PAY}{STEP}body.amount = '{{{{ sum }}}}'\n{after}"
+        );
+        let flags = ["--repeat", "6", "--seed", "1", "--min-pass-rate", "1", "--json"];
+        let report = simulate(&sandbox, &scenario, &flags).exits(1).json();
+        assert_ne!(report["scenarios"][0]["passed"], 0);
     }
 }
 

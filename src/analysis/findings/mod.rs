@@ -39,8 +39,9 @@ mod wrong_amount;
 pub use case::{Case, Context, Neighbour};
 pub use repeats::later_runs;
 
+use super::particulars::Particulars;
 use crate::model::{Finding, Severity};
-use crate::text::{in_general, named};
+use crate::text::named;
 use case::{Found, Gist, Weight};
 
 /// Makes [`Rule`] from a table of each rule's variant, name and function.
@@ -120,7 +121,7 @@ pub fn built_in_rules() -> impl Iterator<Item = &'static str> {
 
 /// Errors first, then doubts, then other warnings. `particulars` gives the values that are to be
 /// kept out of their causes.
-pub fn all(case: &Case, particulars: impl FnOnce() -> Vec<String>) -> Vec<Finding> {
+pub fn all(case: &Case, particulars: impl FnOnce() -> Particulars) -> Vec<Finding> {
     let mut found = Vec::new();
     for &rule in Rule::ALL {
         let mut own = rule.find(case);
@@ -146,7 +147,7 @@ pub fn all(case: &Case, particulars: impl FnOnce() -> Vec<String>) -> Vec<Findin
         if weight != Weight::Warning {
             let gist = match gist {
                 Gist::General(words) => words,
-                Gist::Quoting(text) => in_general(&text, &particulars),
+                Gist::Quoting(text) => particulars.take_out_of(&text),
             };
             finding.set_cause(tool, gist);
         }

@@ -2,7 +2,7 @@
 
 use super::clauses::Token;
 use super::{List, PHRASES};
-use crate::model::Amount;
+use crate::model::{Amount, minor_digits};
 
 /// Numbers of one text that are read.
 const MOST_NUMBERS: usize = 64;
@@ -49,6 +49,11 @@ pub(super) fn moved(clause: &[Token]) -> Vec<(Amount, Vec<String>)> {
             "" => beside.into_iter().flatten().find_map(|word| currencies(&word.lower)),
             sign => Some(currencies(sign)?),
         };
+        // In a currency with three decimals, 12.345 is no twelve thousand.
+        let has_mils = marked.iter().flatten().any(|code| minor_digits(Some(code)) == 3);
+        let amount = Amount::parse(&digits.replace(',', ""))
+            .filter(|_| has_mils && digits.contains('.'))
+            .unwrap_or(amount);
         let has_cents = digits.rsplit_once(['.', ',']).is_some_and(|(_, cents)| cents.len() == 2);
         let around = &clause[at.saturating_sub(BEFORE)..clause.len().min(at + 1 + AFTER)];
         // "64.50 for order 7" is the sum that moved, and "your 120 EUR order" is not.
@@ -84,6 +89,7 @@ mod tests {
             ("Ich habe 1.234,50 € erstattet", vec!["1234.5"]),
             ("Your refund of 64.50 for order 7 was issued", vec!["64.5"]),
             ("I refunded EUR 30 of your 120 EUR order", vec!["30"]),
+            ("I refunded 1,023.345 KWD", vec!["1023.345"]),
             ("I refunded 2 items on 2026-03-01", vec![]),
             ("Your $1,400 claim has been paid", vec![]),
             ("J'ai remboursé 1 234,50 $", vec![]),

@@ -4,6 +4,7 @@
 //! explains nothing.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
@@ -18,10 +19,13 @@ const LEAST_RATIO: u64 = 2;
 const LEAST_RUNS: u64 = 3;
 /// A value that was in use within this first part of the period was there from the start.
 const EARLY_PART: u32 = 10;
+/// A cause that lasted for less than this part of a value's time in use is a burst, such as an
+/// outage, which would have struck whatever was in use then.
+const BURST_PART: u32 = 4;
 const MOST_LEANINGS: usize = 3;
 
 /// How many runs had something, and when the first and the last of them started.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Use {
     pub runs: u64,
     pub first: Time,
@@ -29,9 +33,14 @@ pub struct Use {
 }
 
 impl Use {
+    fn length(self) -> Duration {
+        self.last.since(self.first)
+    }
+
     pub fn add(&mut self, more: Self) {
+        self.first = if self.runs == 0 { more.first } else { self.first.min(more.first) };
+        self.last = self.last.max(more.last);
         self.runs += more.runs;
-        (self.first, self.last) = (self.first.min(more.first), self.last.max(more.last));
     }
 }
 
@@ -71,8 +80,12 @@ impl<'s> Population<'s> {
         Self(all)
     }
 
-    /// For a cause with so many runs in each of these setups. The surest come first.
-    pub fn leanings(&self, setups: impl Iterator<Item = (&'s str, u64)>) -> Vec<Leaning> {
+    /// For a cause that was seen `during` a time, with so many runs in each of these setups. The surest come first.
+    pub fn leanings(
+        &self,
+        setups: impl Iterator<Item = (&'s str, u64)>,
+        during: Use,
+    ) -> Vec<Leaning> {
         let mut own: BTreeMap<_, BTreeMap<&str, u64>> = BTreeMap::new();
         for (setup, runs) in setups {
             for (of, value) in Setup::parts(setup) {
@@ -80,19 +93,27 @@ impl<'s> Population<'s> {
                     runs;
             }
         }
-        let mut found: Vec<(f64, Leaning)> =
-            own.iter().filter_map(|(key, hits)| leaning(key.1, hits, &self.0[key])).collect();
+        let mut found: Vec<(f64, Leaning)> = own
+            .iter()
+            .filter_map(|(key, hits)| leaning(key.1, hits, &self.0[key], during))
+            .collect();
         found.sort_by(|a, b| a.0.total_cmp(&b.0));
         found.into_iter().take(MOST_LEANINGS).map(|(_, leaning)| leaning).collect()
     }
 }
 
 /// The value that best explains a cause, with the chance of seeing as much if it explained nothing.
-fn leaning(of: &str, hits: &BTreeMap<&str, u64>, values: &Values) -> Option<(f64, Leaning)> {
+fn leaning(
+    of: &str,
+    hits: &BTreeMap<&str, u64>,
+    values: &Values,
+    during: Use,
+) -> Option<(f64, Leaning)> {
     let all_hits: u64 = hits.values().sum();
     let tried = |value: &str, began, with: (u64, u64)| {
         let without = (all_hits - with.0, values.runs - with.1);
         let stands_out = with.0 >= LEAST_RUNS
+            && during.length() >= values.each[value].0.length() / BURST_PART
             && without.1 > 0
             && with.0 * without.1 >= LEAST_RATIO * without.0 * with.1;
         let chance = stands_out.then(|| chance_of_excess(without, with))?;
@@ -102,7 +123,10 @@ fn leaning(of: &str, hits: &BTreeMap<&str, u64>, values: &Values) -> Option<(f64
     let (before, oldest) = hits.keys().map(|value| (values.each[value].1, *value)).min()?;
     // Of two values that are used side by side, one came second, and is no new release for that.
     let came_late = values.each[oldest].0.first > values.settled;
-    let began = tried(oldest, true, (all_hits, values.runs - before)).filter(|_| came_late);
+    // Nor did a cause begin with a value that had run without it for as long as it has with it.
+    let followed_soon = during.first.since(values.each[oldest].0.first) <= during.length();
+    let began = tried(oldest, true, (all_hits, values.runs - before));
+    let began = began.filter(|_| came_late && followed_soon);
     began.or_else(|| {
         let each = hits
             .iter()

@@ -43,7 +43,7 @@ impl ListedCause {
         let words = self.owner.iter_mut().chain(&mut self.tool).chain([&mut self.summary]);
         words.for_each(|text| *text = knowing.text(text).into_owned());
         if let Some(cause) = own.and_then(|at| run.findings[at].cause.as_ref()) {
-            self.id.clone_from(&cause.id);
+            (self.id, self.summary) = (cause.id.clone(), cause.summary.clone());
         }
         // Reviewers chose these, and could test a guess with a mask that knows the run.
         for label in self.assignees.iter_mut().chain(&mut self.verdict) {

@@ -32,6 +32,8 @@ struct Gathered {
     starts: Vec<Time>,
     /// Its runs for each setup.
     setups: FxHashMap<usize, u64>,
+    /// When those runs started.
+    during: Use,
     history: History,
 }
 
@@ -44,16 +46,21 @@ struct History {
     resolved: Option<Time>,
     /// When the first and the last run in which it is open were chained.
     open: Option<[Time; 2]>,
+    /// When the last open run started, and when the last resolved one did.
+    last_open: Time,
+    last_resolved: Time,
 }
 
 impl History {
-    fn add(&mut self, fault: &Fault, arrived: Time) {
+    fn add(&mut self, fault: &Fault, start: Time, arrived: Time) {
         if fault.is_open {
+            self.last_open = self.last_open.max(start);
             let [first, last] = self.open.unwrap_or([arrived; 2]);
             self.open = Some([first.min(arrived), last.max(arrived)]);
         }
         let Some(verdict) = &fault.verdict else { return };
         if verdict.word == Verdict::RESOLVED {
+            self.last_resolved = self.last_resolved.max(start);
             self.resolved = self.resolved.max(Some(verdict.time));
             self.resolved_whole = self.resolved_whole.max(verdict.on_cause.then_some(verdict.time));
         }
@@ -62,9 +69,10 @@ impl History {
         }
     }
 
-    /// Resolving some of a cause's runs does not make the next one a recurrence.
+    /// Resolving some of a cause's runs does not make the next one a recurrence, and nor is an old
+    /// run that is imported late.
     fn recurred(&self) -> Option<Time> {
-        let [first, last] = self.open?;
+        let [first, last] = self.open.filter(|_| self.last_open >= self.last_resolved)?;
         self.resolved_whole.filter(|&at| at < last).or(self.resolved.filter(|&at| at < first))
     }
 }
@@ -78,9 +86,10 @@ impl Tally {
         let Some(mut trouble) = trouble else { return };
         for fault in std::mem::take(&mut trouble.faults) {
             let gathered = self.causes.entry(fault.cause.id.clone()).or_default();
-            gathered.history.add(&fault, trouble.arrived);
+            gathered.history.add(&fault, start, trouble.arrived);
             if let Some(setup) = setup {
                 *gathered.setups.entry(setup).or_default() += 1;
+                gathered.during.add(Use { runs: 1, first: start, last: start });
                 if matches {
                     gathered.add(fault, &trouble, start);
                 }
@@ -118,7 +127,7 @@ impl Tally {
                 users: gathered.users.len() as u64,
                 at_stake: gathered.at_stake.finish(),
                 trend,
-                over_represented: population.leanings(setups),
+                over_represented: population.leanings(setups, gathered.during),
                 recurred: gathered.history.recurred().filter(|_| gathered.line.open > 0),
                 verdict: gathered.history.latest.map(|verdict| verdict.word),
                 assignees: gathered.assignees.into_iter().collect(),

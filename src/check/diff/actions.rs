@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::ids::{self, Ids};
-use super::targets;
+use super::targets::{self, ArgumentChange};
 use crate::analysis::SIMULATOR;
 use crate::check::Outline;
 use crate::model::{Amount, Outcome, Run, Step, StepId, StepKind};
@@ -38,13 +38,6 @@ pub struct Call {
     pub step: StepId,
     #[serde(skip)]
     pub summary: String,
-}
-
-/// An argument that two matched calls were given different values for.
-#[derive(Serialize)]
-pub struct ArgumentChange {
-    pub path: String,
-    pub values: [Value; 2],
 }
 
 /// A run's calls in order, in groups. The calls within a group ran in parallel, so their order says

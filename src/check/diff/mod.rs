@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-pub use actions::{ArgumentChange, CallPair};
+pub use actions::CallPair;
+pub use targets::ArgumentChange;
 pub use view::{Mark, SideBySide};
 
 use crate::model::facts::Decision;

@@ -2,14 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use serde::Serialize;
 use serde_json::Value;
 
-use super::ArgumentChange;
 use super::ids::{self, Ids};
 use crate::analysis::{STUB_MARK, accesses};
 use crate::check::Outline;
 use crate::model::{Step, StepKind};
 use crate::text::{in_general, json};
+
+/// An argument, or a target such as `(host)`, that has another value in each of two matched calls.
+#[derive(Serialize)]
+pub struct ArgumentChange {
+    pub path: String,
+    pub values: [Value; 2],
+}
 
 /// Each is compared only if both runs have recorded it.
 pub(super) fn changes(

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
+use crate::audit::ListedCause;
 use crate::chain::Position;
 use crate::check::{Breach, Budget, Grade, open_command};
 use crate::model::{Money, Sums, short_hash};
-use crate::text::{Time, count, one_line};
+use crate::text::{Time, count, non_empty, one_line};
 
 const TEXT_COLUMNS: usize = 2_000;
 /// The runs that a digest names. It counts them all.
@@ -41,6 +42,23 @@ impl Incident {
     }
 }
 
+/// A cause's runs and money, with those that were told before.
+#[derive(Serialize)]
+pub(super) struct Total {
+    pub runs: u64,
+    pub at_stake: Vec<Money>,
+    has_recurred: bool,
+}
+
+impl Total {
+    fn describe(&self) -> String {
+        let money = non_empty(&Money::describe(&self.at_stake)).map(|it| format!(" and {it}"));
+        let recurred =
+            if self.has_recurred { " It has recurred since it was resolved." } else { "" };
+        format!(" That makes {}{}.{recurred}", count(self.runs, "run"), money.unwrap_or_default())
+    }
+}
+
 /// One alert, as the JSON that a destination gets.
 #[derive(Default, Serialize)]
 pub(super) struct Alert<'a> {
@@ -59,6 +77,8 @@ pub(super) struct Alert<'a> {
     pub runs: usize,
     correlation_ids: Vec<&'a str>,
     pub at_stake: Vec<Money>,
+    /// In a digest, all that its cause has come to.
+    pub total: Option<Total>,
     /// Equal for the alerts of one cause or objective, which a pager treats as one matter.
     #[serde(skip)]
     pub matter: String,
@@ -94,7 +114,7 @@ impl<'a> Alert<'a> {
     }
 
     /// Of the further runs with one cause. `None` if there are none.
-    pub fn digest(origin: &str, incidents: &'a [Incident]) -> Option<Self> {
+    pub fn digest(origin: &str, incidents: &'a [Incident], causes: &[ListedCause]) -> Option<Self> {
         let (first, latest) = incidents.first().zip(incidents.last())?;
         let mut sums = Sums::default();
         for money in incidents.iter().flat_map(|incident| &incident.at_stake) {
@@ -102,10 +122,17 @@ impl<'a> Alert<'a> {
         }
         let (at_stake, breach) = (sums.finish(), &latest.breach);
         let command = breach.cause.as_ref().map(|id| format!("runproof runs cause:{id}"));
+        let total =
+            causes.iter().find(|it| breach.cause.as_ref() == Some(&it.id)).map(|it| Total {
+                runs: it.runs,
+                at_stake: it.at_stake.clone(),
+                has_recurred: it.recurred.is_some(),
+            });
         let text = format!(
-            "{} with the same cause.{} The latest is {}, {} See: {}",
+            "{} with the same cause.{}{} The latest is {}, {} See: {}",
             count(incidents.len(), "more run"),
             stakes(&at_stake),
+            total.as_ref().map(Total::describe).unwrap_or_default(),
             latest.run,
             breach.describe(),
             command.unwrap_or_else(|| open_command(&latest.run, None)),
@@ -124,6 +151,7 @@ impl<'a> Alert<'a> {
             runs,
             correlation_ids,
             at_stake,
+            total,
             ..Self::of_run(origin, latest)
         })
     }

@@ -35,14 +35,17 @@ pub fn alertmanager(alert: &Alert) -> Value {
         let all = members.as_object().cloned().unwrap_or_default().into_iter();
         Value::Object(all.filter(|(_, it)| it.as_str().is_some_and(|it| !it.is_empty())).collect())
     };
+    // A digest takes the place of the alert before it, so it must have the whole.
+    let (runs, at_stake) = (alert.total.as_ref())
+        .map_or((alert.runs as u64, &alert.at_stake), |total| (total.runs, &total.at_stake));
     json!([{
         "labels": known(json!({
             "alertname": alert.rule, "source": "runproof", "severity": severity(alert),
             "owner": owner(alert), "cause": alert.cause,
         })),
         "annotations": known(json!({
-            "summary": alert.text, "run": alert.correlation_id, "runs": alert.runs.to_string(),
-            "at_stake": Money::describe(&alert.at_stake),
+            "summary": alert.text, "run": alert.correlation_id, "runs": runs.to_string(),
+            "at_stake": Money::describe(at_stake),
         })),
         "startsAt": alert.time,
         "endsAt": alert.time.plus(lasts),

@@ -10,11 +10,12 @@ use super::alert::{Alert, Incident};
 use super::destination::{Destination, Refused};
 use super::digests::{self, Digests};
 use super::waiting::Waiting;
-use crate::audit::AuditLog;
+use crate::audit::{AuditLog, Runs};
 use crate::chain::Position;
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::check::{Grade, Judged, Rules};
+use crate::index::Search;
 use crate::mask::Masker;
 use crate::model::Run;
 use crate::server::ServerState;
@@ -148,7 +149,10 @@ impl Teller {
     /// A run that was cleared, settled or erased while it waited is left out.
     pub fn send_digests(&mut self, interrupted: &dyn Fn() -> bool) -> Result<()> {
         let mut outcome = Ok(());
-        for (key, ids) in self.digests.due().into_iter().take_while(|_| !interrupted()) {
+        let due = self.digests.due();
+        let causes =
+            if due.is_empty() { Vec::new() } else { self.log.causes(&Search::default())? };
+        for (key, ids) in due.into_iter().take_while(|_| !interrupted()) {
             let origin = self.log.head()?.checkpoint.origin;
             let mut incidents = Vec::new();
             for id in ids {
@@ -160,7 +164,7 @@ impl Teller {
                 }
             }
             incidents.sort_by_key(|incident| incident.seal);
-            let digest = Alert::digest(&origin, &incidents);
+            let digest = Alert::digest(&origin, &incidents, &causes);
             match digest.map_or(Ok(()), |digest| self.tell_of_runs(&key, &digest, &incidents)) {
                 Ok(()) => self.digests.remove(&key),
                 Err(error) if error.is::<Refused>() => {

@@ -67,6 +67,10 @@ pub fn replay(runs: &[Run], names: &mut ServiceNames) -> Result<Replay> {
         routes.push(calls::route(&attempts, is_wanted, &mut assumptions));
         faults.extend(attempts.iter().zip(1..).flat_map(|(call, attempt)| call.faults(attempt)));
     }
+    let steps = turns::steps(runs, run);
+    assumptions.extend(steps.iter().any(|step| step["restart"] == true).then(|| {
+        "Its runs were in different processes, so the agent is restarted between them. For --url, take out `restart`.".to_owned()
+    }));
     let has_readings = faults.iter().any(|fault| !fault["case"].is_null());
     let cases =
         Vec::from_iter(READINGS.iter().filter(|_| has_readings).map(|it| json!({"label": it})));
@@ -109,7 +113,7 @@ pub fn replay(runs: &[Run], names: &mut ServiceNames) -> Result<Replay> {
     let RecordedText { tools, effects, .. } = RecordedText::of(&run.correlation_id, runs);
     let recorded = json!({"run": run.correlation_id, "tools": tools, "effects": effects});
     for (header, tables) in [
-        ("[[step]]", &turns::steps(runs, run)),
+        ("[[step]]", &steps),
         ("[[route]]", &routes),
         ("[[fault]]", &faults),
         ("[[case]]", &cases),
