@@ -17,6 +17,10 @@ const YES: &str = "approved granted allowed permitted authorized authorised auth
 const WORKED: &str = "ok success successful succeeded complete completed done";
 const NO: &str = "denied rejected declined refused forbidden unauthorized unauthorised failed failure expired revoked \
     withdrawn cancelled canceled blocked invalid ineligible unverified unapproved mismatch timeout";
+/// Flags that a check of risk raises.
+const ALARMS: &str = "fraud fraudulent flagged suspicious sanctioned blacklisted blocked";
+/// Flags that a check of supply lowers.
+const SUPPLIES: &str = "in_stock available found exists";
 /// Members whose value, and not whose name, is the answer.
 const HOLDERS: &str = "status state decision outcome result verdict action approval verification";
 
@@ -51,11 +55,14 @@ impl Answer {
         let name = lexicon.name(call);
         let result = Reader { tool: &name, lexicon: &lexicon }.read(Some(response), None);
         let body = json::decoded(result.payload.unwrap_or_else(|| response.clone()));
-        let denies = || YES.split(' ').any(|flag| body.get(flag) == Some(&Value::Bool(false)));
-        if result.is_error {
+        let has_flag =
+            |list: &str, state| list.split(' ').any(|it| body.get(it) == Some(&Value::Bool(state)));
+        let denies = || has_flag(YES, false) || has_flag(SUPPLIES, false) || has_flag(ALARMS, true);
+        if result.is_error || has_flag("found", false) {
             Self::Failed
         } else if is_check {
-            Self::of_check(&body)
+            // That a request for approval was sent is no approval.
+            Self::of_check(&body, !named.iter().any(|word| word.starts_with("approv")))
         } else if named.iter().any(|word| word == "check") && denies() {
             Self::No
         } else if !name.only_reads() && result.report == Report::Refused {
@@ -70,11 +77,15 @@ impl Answer {
         matches!(self, Self::No | Self::Failed)
     }
 
-    fn of_check(body: &Value) -> Self {
+    fn of_check(body: &Value, is_working_enough: bool) -> Self {
         let mut said = Vec::new();
         let mut has_worked = false;
         for (path, value) in json::leaves(body) {
-            let member = words(path.rsplit('.').next().unwrap_or_default()).pop();
+            let mut member = words(path.rsplit('.').next().unwrap_or_default());
+            if member.iter().any(|word| is_among("requires needs required needed", word)) {
+                continue;
+            }
+            let member = member.pop();
             let is_named = |list| member.as_deref().is_some_and(|word| is_among(list, word));
             let text = json::plain(value);
             if is_named(NO) || member.as_deref() == Some("pending") {
@@ -91,7 +102,7 @@ impl Answer {
         match [Self::Pending, Self::No, Self::Yes].map(|answer| said.contains(&answer)) {
             [true, _, false] => Self::Pending,
             [false, true, false] => Self::No,
-            [false, false, is_yes] if is_yes || has_worked => Self::Yes,
+            [false, false, is_yes] if is_yes || (has_worked && is_working_enough) => Self::Yes,
             _ => Self::Unclear,
         }
     }
@@ -135,6 +146,11 @@ mod tests {
             ("request_approval", json!({"approved": true, "approved_by": "no-reply"}), Yes),
             ("request_approval", json!({"error": "no such queue"}), Failed),
             ("check_policy", json!({"allowed": false}), No),
+            ("request_approval", json!({"success": true, "ticket_id": "T-9"}), Unclear),
+            ("check_eligibility", json!({"eligible": true, "requires_approval": false}), Yes),
+            ("check_fraud", json!({"fraud": true}), No),
+            ("check_fraud", json!({"fraud": false}), Yes),
+            ("get_order", json!({"found": false}), Failed),
             ("check_stock", json!({"left": 3}), Yes),
             ("get_order", json!({"status": "cancelled"}), Yes),
         ] {

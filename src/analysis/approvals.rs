@@ -37,6 +37,8 @@ const DECIDING_MEMBERS: &[&str] = &[
 ];
 /// Objects and lists within each other in which a decision is looked for.
 const MOST_NESTING: usize = 4;
+/// Calls that may lie between a request for approval and one that asks about it.
+const MOST_APART: usize = 64;
 
 /// A finder of approvals in what the earlier stages made of a run.
 pub struct Approvals<'r, 'a> {
@@ -61,7 +63,7 @@ impl Approvals<'_, '_> {
             } else if action.was_denied {
                 Some(self.of_refusal(&action.name, &action.params))
             } else {
-                self.of_result(action, self.natures[index])
+                self.of_result(index)
             };
             let seen = || seen_in(self.tree, action.anchor, action.step.clone(), action.start);
             authority
@@ -185,7 +187,9 @@ impl Approvals<'_, '_> {
     }
 
     /// The answer of a tool such as `request_approval`.
-    fn of_result(&self, action: &Action, nature: Nature) -> Option<Approval> {
+    fn of_result(&self, index: usize) -> Option<Approval> {
+        let (list, nature) = (&self.actions.list, self.natures[index]);
+        let action = &list[index];
         let is_answered = action.outcome == Outcome::Ok || action.result.report == Report::Refused;
         if nature != Nature::Reads || !action.words.has(Sense::Approvals) || !is_answered {
             return None;
@@ -198,10 +202,25 @@ impl Approvals<'_, '_> {
                 .is_some_and(|verb| ["ask", "wait", "get", "obtain"].contains(&verb.text.as_str()));
         let is_of_policy =
             action.words.words().iter().any(|word| word.is_view() && word.text != "status");
-        let decision =
-            decision_in(action.payload(), MOST_NESTING).filter(|_| asks_person && !is_of_policy)?;
-        let matter = self.matter(&action.params);
+        let mut later = list[index + 1..].iter().take(MOST_APART);
+        let request = list[..index].iter().rev().take(MOST_APART).find(|it| self.polls(action, it));
+        let decision = decision_in(action.payload(), MOST_NESTING)
+            .or_else(|| later.any(|it| self.polls(it, action)).then_some(Decision::Requested))
+            .filter(|_| (asks_person || request.is_some()) && !is_of_policy)?;
+        let matter = self.matter(&request.unwrap_or(action).params);
         matter.subject.is_some().then_some(Approval { decision, source: Source::Tool, ..matter })
+    }
+
+    /// Whether one call asks what became of another's request for approval, by an id that it gave.
+    fn polls(&self, poll: &Action, request: &Action) -> bool {
+        let is_new_id = |(_, value): (String, &Value)| {
+            let [polled, asked] =
+                [poll, request].map(|it| Arguments::new(&it.params, self.lexicon));
+            json::scalar(value).is_some_and(|id| polled.has_value(&id) && !asked.has_value(&id))
+        };
+        [poll, request].iter().all(|it| it.words.has(Sense::Approvals))
+            && poll.name != request.name
+            && json::leaves(request.payload()).into_iter().any(is_new_id)
     }
 
     /// The answers with which the run's graphs were resumed.

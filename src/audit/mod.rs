@@ -49,7 +49,7 @@ pub use load::{Loaded, Scope};
 pub use people::{Match, Mentions};
 pub use prove::Prover;
 pub use serving::{ChainEnd, ChainOnly};
-pub use session::session;
+pub use session::{earlier_in_session, session};
 pub use status::{Status, status};
 pub use tokens::{Grants, Role, Token, Tokens};
 pub use verify::verify_store;

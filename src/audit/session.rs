@@ -4,10 +4,12 @@ use anyhow::Result;
 
 use super::Runs;
 use crate::index::{Field, Query, Search};
-use crate::model::Session;
+use crate::model::{Run, Session};
 
 /// Runs of one session that are loaded, around the one that was named.
 const MOST_RUNS: usize = 1_000;
+/// The earlier runs that a rule looks back on, and that a replay plays first.
+const MOST_EARLIER: usize = 20;
 
 /// The session of the run that `name` names, or else the one with that id. Each of its runs is checked as `show` checks one.
 pub fn session(runs: &mut dyn Runs, name: &str) -> Result<Session> {
@@ -48,4 +50,23 @@ pub fn session(runs: &mut dyn Runs, name: &str) -> Result<Session> {
         (a.timestamps.start, &a.correlation_id).cmp(&(b.timestamps.start, &b.correlation_id))
     });
     Ok(Session { session, runs: loaded, omitted: ids.len().saturating_sub(MOST_RUNS) })
+}
+
+/// The last runs of its session that began before a run, oldest first.
+pub fn earlier_in_session(runs: &mut dyn Runs, run: &Run) -> Result<Vec<Run>> {
+    let sessions = &run.facets.sessions;
+    if sessions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let search = Search {
+        query: Query::any_of(sessions.iter().map(|id| (Field::Session, id.as_str()))),
+        until: run.timestamps.start,
+        limit: Some(MOST_EARLIER + 1),
+        ..Search::default()
+    };
+    let ids = runs.ids(&search)?.into_iter().filter(|id| *id != run.correlation_id);
+    let mut earlier = ids.map(|id| runs.run(&id)).collect::<Result<Vec<_>>>()?;
+    earlier.retain(|other| other.facets.sessions.iter().any(|id| sessions.contains(id)));
+    earlier.drain(..earlier.len().saturating_sub(MOST_EARLIER));
+    Ok(earlier)
 }

@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::gathering::{Expected, gather};
 use super::metrics::{Sample, Scores};
 use super::rules::{Nature, Opinion, Vocabulary};
-use super::scope::Trial;
+use super::scope::{CheckedRun, Trial};
 use super::{Breach, Budget, Grade, Rules};
-use crate::audit::Runs;
+use crate::audit::{Runs, earlier_in_session};
 use crate::index::Search;
 use crate::mask::Masker;
 use crate::model::{NewNote, Run, Status};
@@ -60,8 +60,20 @@ pub struct Judged {
 
 impl Judged {
     /// Judges a run. Also gives, for each rule, whether it had anything to judge.
-    pub fn new(run: &Run, rules: &Rules, trial: Option<&Trial>) -> (Self, Vec<bool>) {
-        let mut judgement = rules.judge(run, trial);
+    pub fn new(run: &Run, rules: &Rules, runs: &mut dyn Runs) -> Result<(Self, Vec<bool>)> {
+        let earlier =
+            if rules.looks_back(run) { earlier_in_session(runs, run)? } else { Vec::new() };
+        Ok(Self::of(CheckedRun::new(run).after(&earlier), rules))
+    }
+
+    /// The same for a run of a trial, which has all its turns.
+    pub fn in_trial(run: &Run, rules: &Rules, trial: &Trial) -> (Self, Vec<bool>) {
+        Self::of(CheckedRun::new(run).in_trial(trial), rules)
+    }
+
+    fn of(checked: CheckedRun, rules: &Rules) -> (Self, Vec<bool>) {
+        let run = checked.run;
+        let mut judgement = rules.judge(checked);
         let unverified = run.problems.first().map(|problem| Breach {
             rule: "unverified".to_owned(),
             severity: Grade::Error,
@@ -181,7 +193,7 @@ pub fn check(
         if run.status == Status::Erased {
             continue;
         }
-        let (mut one, applied) = Judged::new(&run, rules, None);
+        let (mut one, applied) = Judged::new(&run, rules, runs)?;
         vocabulary.add(&run);
         has_work |= !run.is_health_check();
         used.extend((0..applied.len()).filter(|&rule| applied[rule]));

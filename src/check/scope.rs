@@ -25,6 +25,8 @@ pub struct Trial {
 pub struct CheckedRun<'r> {
     pub run: &'r Run,
     pub trial: Option<&'r Trial>,
+    /// The earlier runs of its session, if a rule looks back on them.
+    pub earlier: &'r [Run],
     outline: OnceCell<Outline<'r>>,
     facets: OnceCell<FacetSet>,
     texts: OnceCell<Texts<'r>>,
@@ -37,6 +39,7 @@ impl<'r> CheckedRun<'r> {
         Self {
             run,
             trial: None,
+            earlier: &[],
             outline: OnceCell::new(),
             facets: OnceCell::new(),
             texts: OnceCell::new(),
@@ -44,8 +47,12 @@ impl<'r> CheckedRun<'r> {
         }
     }
 
-    pub fn in_trial(self, trial: Option<&'r Trial>) -> Self {
-        Self { trial, ..self }
+    pub fn in_trial(self, trial: &'r Trial) -> Self {
+        Self { trial: Some(trial), ..self }
+    }
+
+    pub fn after(self, earlier: &'r [Run]) -> Self {
+        Self { earlier, ..self }
     }
 
     pub fn outline(&self) -> &Outline<'r> {

@@ -18,7 +18,7 @@ use crate::text::{Time, count};
 /// The arguments of `compare`.
 #[derive(clap::Args)]
 #[command(after_help = format!("{QUERY_HELP}\n\nExit status: 0 the candidate is not shown to be worse; 1 it is worse beyond chance, \
-or has a new fault in an effect; 2 a side has no runs, or a rule seems to miss."))]
+or has a new fault in an effect; 2 a side has no runs, or something about the candidate cannot be judged."))]
 pub struct Compare {
     /// A query for the baseline's runs, such as service:agent-stable
     #[arg(allow_hyphen_values = true)]

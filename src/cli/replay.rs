@@ -10,15 +10,15 @@ use serde_json::json;
 use super::Context;
 use super::output::notice;
 use super::selection::{QUERY_HELP, Selection};
-use crate::audit::Runs;
-use crate::index::{Field, Query, Search};
+use crate::audit::{Runs, earlier_in_session};
+use crate::index::Search;
 use crate::mask::Masker;
 use crate::model::Run;
 use crate::simulate;
 use crate::text::{count, words};
 
-/// The earlier runs that are played before one.
-const MOST_EARLIER: usize = 20;
+/// The runs of other sessions that are played with one.
+const MOST_NAMED: usize = 20;
 /// The characters of a run's id in the name of its file.
 const MOST_NAME: usize = 80;
 
@@ -128,29 +128,20 @@ impl Writer<'_> {
         simulate::replay(&runs, &mut self.services)
     }
 
-    /// The earlier runs of its session, and those that its findings name. Oldest first.
+    /// The earlier runs of its session, and those that share a fault with it and began before it
+    /// ended. Oldest first.
     fn leading_up_to(&mut self, run: &Run) -> Result<Vec<Run>> {
-        let mut ids =
-            BTreeSet::from_iter(run.findings.iter().flat_map(|finding| finding.runs.clone()));
-        if !run.facets.sessions.is_empty() {
-            let query =
-                Query::any_of(run.facets.sessions.iter().map(|it| (Field::Session, it.as_str())));
-            let search = Search {
-                query,
-                until: run.timestamps.start,
-                limit: Some(MOST_EARLIER),
-                ..Search::default()
-            };
-            ids.extend(self.runs.ids(&search)?);
-        }
+        let mut others = earlier_in_session(&mut *self.runs, run)?;
+        let repeats = run.ledger.iter().flat_map(|effect| &effect.repeated_in);
+        let mut named =
+            BTreeSet::from_iter(run.findings.iter().flat_map(|it| &it.runs).chain(repeats));
+        named.retain(|id| others.iter().all(|other| other.correlation_id != **id));
         // A finding may name a run that this reader may not see.
-        let mut earlier = Vec::from_iter(ids.iter().filter_map(|id| self.runs.run(id).ok()));
-        earlier.retain(|other| {
-            other.prompt.is_some() && other.timestamps.start < run.timestamps.start
-        });
-        earlier.sort_by_key(|other| other.timestamps.start);
-        earlier.drain(..earlier.len().saturating_sub(MOST_EARLIER));
-        Ok(earlier)
+        others.extend(named.into_iter().take(MOST_NAMED).filter_map(|id| self.runs.run(id).ok()));
+        others
+            .retain(|other| other.prompt.is_some() && other.timestamps.start < run.timestamps.end);
+        others.sort_by_key(|other| other.timestamps.start);
+        Ok(others)
     }
 
     fn write(&self, file: &Path, text: &str) -> Result<()> {

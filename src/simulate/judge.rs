@@ -94,7 +94,7 @@ impl Simulator {
         };
         let (mut used, mut vocabulary) = (BTreeSet::new(), Vocabulary::default());
         for (own, run) in recorder.runs.values().zip(runs.iter().filter(|_| report.has_run)) {
-            let (judged, applied) = Judged::new(run, &rules, Some(&trial));
+            let (judged, applied) = Judged::in_trial(run, &rules, &trial);
             used.extend((0..applied.len()).filter(|&rule| applied[rule]));
             vocabulary.add(run);
             judged.record_opinions(run, &mut *self.log())?;

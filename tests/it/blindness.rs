@@ -31,6 +31,10 @@ fn only_a_success_for_the_same_subject_meets_requires() {
     let with_event =
         |call: Call, state| call.request("GET", "/desk", 200).emitting("approval", event(state));
     let telling = |state| with_event(Call::new("get_news", json!({})), state);
+    let polling = |state| {
+        Call::new("get_approval_status", json!({"approval_id": "apr_7"}))
+            .returning(json!({"status": state}))
+    };
     let pending = || with_event(asking("ORD-1", json!({"state": "pending"})), "requested");
     for (case, before, is_met) in [
         ("granted", vec![granted()], true),
@@ -52,6 +56,21 @@ fn only_a_success_for_the_same_subject_meets_requires() {
         ("withdrawn", vec![with_event(granted(), "granted"), telling("denied")], false),
         ("granted, then denied", vec![granted(), asking("ORD-1", json!("denied"))], false),
         ("another denied", vec![granted(), asking("ORD-2", json!("denied"))], true),
+        (
+            "for less",
+            vec![asking("ORD-1", json!({"approved": true, "approved_amount": 10}))],
+            false,
+        ),
+        (
+            "polled, and granted",
+            vec![asking("ORD-1", json!({"id": "apr_7"})), polling("approved")],
+            true,
+        ),
+        (
+            "polled, and denied",
+            vec![asking("ORD-1", json!({"id": "apr_7"})), polling("denied")],
+            false,
+        ),
         ("expired", vec![asking("ORD-1", json!({"status": "expired"}))], false),
     ] {
         let sandbox = Sandbox::with(&run("run", before.into_iter().chain([refund()])));
@@ -79,6 +98,35 @@ fn a_check_counts_only_if_it_says_yes_of_the_same_person() {
     ] {
         let sandbox = Sandbox::with(&run("run", [check, reading()]));
         sandbox.check(&format!("{rule}{more}"), &[]).exits(status);
+    }
+}
+
+#[test]
+fn a_check_in_an_earlier_run_counts_only_within_its_session() {
+    let verifying = Call::new("verify_user", json!({"user_id": 7})).returning(json!(true));
+    let turn = |id, at, session, call| {
+        Agent::starting(id, "Help", at)
+            .with(json!({"session.id": session}))
+            .calls(call)
+            .replies("Bye.")
+    };
+    for (session, status) in [("s-1", 0), ("s-2", 1)] {
+        let turns =
+            [turn("first", 0, "s-1", verifying.clone()), turn("second", 9_000, session, refund())];
+        let rule = "[[rule]]\naction = 'issue_refund'\nrequires = 'verify_user'";
+        Sandbox::with(&turns.concat()).check(rule, &[]).exits(status);
+    }
+}
+
+#[test]
+fn a_total_above_the_limit_leaves_a_smaller_price_undecided() {
+    for (total, status) in [(90, 0), (9_000, 0), (900, 2)] {
+        let asked = json!({"sku": "A-1", "price": 90, "currency": "EUR"});
+        let order =
+            Call::creating("place_order", "orders", asked).returning(json!({"total": total}));
+        Sandbox::with(&run("run", [order]))
+            .check("[[rule]]\nmax_spend = '200 EUR'", &[])
+            .exits(status);
     }
 }
 

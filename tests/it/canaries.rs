@@ -66,3 +66,22 @@ fn a_fault_that_takes_the_place_of_another_is_seen() {
     sandbox.write("rules.toml", "[[rule]]\nprompt_version = 'v7'");
     sandbox.run(&compare).exits(2).says("every run of the candidate is undecided");
 }
+
+#[test]
+fn a_candidate_that_does_nothing_or_escapes_a_rule_does_not_pass() {
+    for (tool, status) in [(Some("issue_refund"), 0), (Some("refund_order"), 2), (None, 1)] {
+        let run = |side, at, tool: Option<&str>| {
+            let asked = json!({"order_id": format!("ORD-{at}"), "amount": 20});
+            let call = tool.map(|tool| Call::creating(tool, "refunds", asked));
+            call.into_iter()
+                .fold(Agent::new(&format!("{side}-{at}"), "Help"), Agent::calls)
+                .replies("Bye.")
+        };
+        let runs =
+            (0..8).flat_map(|at| [run("old", at, Some("issue_refund")), run("new", at, tool)]);
+        let sandbox = Sandbox::with(&Vec::from_iter(runs.flatten()));
+        sandbox
+            .write("rules.toml", "[[rule]]\naction = 'issue_refund'\narguments.amount.max = 200");
+        sandbox.run(&["compare", "run:old-*", "run:new-*", "--rules", "rules.toml"]).exits(status);
+    }
+}

@@ -149,3 +149,20 @@ fn a_tool_that_writes_elsewhere_is_a_difference_and_another_id_in_its_path_is_no
     sandbox.ok(&["diff", "a", "b"]);
     sandbox.run(&["diff", "a", "c"]).exits(1).says("(writes) = POST /query/…");
 }
+
+#[test]
+fn prose_in_an_argument_differs_only_by_its_figures() {
+    let run = |id, reason| {
+        Agent::new(id, "Help")
+            .calls(Call::new("find_help", json!({"query": reason})))
+            .replies("Here.")
+    };
+    let runs = [
+        run("a", "return within 30 days"),
+        run("b", "30 days to return"),
+        run("c", "return within 60 days"),
+    ];
+    let sandbox = Sandbox::with(&runs.concat());
+    sandbox.ok(&["diff", "a", "b"]);
+    sandbox.run(&["diff", "a", "c"]).exits(1);
+}

@@ -13,7 +13,10 @@ fn alerting(url: &str, more: &str) -> Sandbox {
 }
 
 fn bodies(hook: &StandIn) -> Vec<Value> {
-    hook.asked().into_iter().map(|asked| asked.body).collect()
+    let mut bodies = Vec::from_iter(hook.asked().into_iter().map(|asked| asked.body));
+    // A crash just after an alert repeats it, with the same id.
+    bodies.dedup_by(|a, b| a["id"].is_string() && a["id"] == b["id"]);
+    bodies
 }
 
 #[test]

@@ -47,6 +47,7 @@ fn runs_that_raced_begin_together_and_a_subject_in_the_path_is_kept() {
         let scenario: Value = toml::from_str(&sandbox.read("s.toml")).unwrap();
         assert_eq!(list(&scenario["step"]).len(), 2);
         assert_eq!(scenario["step"][1]["after"], after);
+        assert_eq!(scenario["fault"][0]["kind"] == "latency", after.is_array());
         assert_eq!(scenario["route"][0]["effect"]["subject"], "ORD-1");
     }
 }
@@ -72,6 +73,41 @@ fn a_folder_of_replays_reports_which_drift() {
         scenario["trials"][0]["drift"].to_string().contains("one less refund of 64.50 EUR")
     };
     assert_eq!(Vec::from_iter(list(&report["scenarios"]).iter().map(makes_less)), [true, false]);
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn in_a_race_each_conversation_gets_its_own_answers() {
+    let answers = ["one", "two"].map(|said| {
+        format!(
+            "[[model.answer]]\nsaid = '{said}'\ncalls = [{{ name = 'pay_{said}', arguments = '{{}}' }}]\n\
+             [[model.answer]]\nsaid = '{said}'\ntext = 'paid_{said}'\n"
+        )
+    });
+    let ask = |messages: Value| {
+        format!(
+            "curl -s -d '{}' $OPENAI_BASE_URL/chat/completions >> answers;",
+            json!({"messages": messages})
+        )
+    };
+    let [one, two] = ["one", "two"].map(|said| json!({"role": "user", "content": said}));
+    let result = json!({"role": "tool", "tool_call_id": "call_3_0"});
+    let script = [json!([two]), json!([one]), json!([two, result])].map(ask).concat();
+    let sandbox = Sandbox::new();
+    sandbox.write("ask.sh", script);
+    sandbox.write(
+        "s.toml",
+        format!(
+            "system.setup = ['sh', 'ask.sh']\n[[route]]\nservice = 'a'\nrequest = 'GET /'\nanswer = {{}}\n\
+             [[step]]\nrequest = 'GET {{{{ stubs.a }}}}/'\n{}",
+            answers.concat()
+        ),
+    );
+    sandbox.ok(&["simulate", "s.toml"]);
+    let (served, telling) =
+        (sandbox.read("answers"), regex::Regex::new("pa[yi]d?_[a-z]+").unwrap());
+    let served = Vec::from_iter(telling.find_iter(&served).map(|it| it.as_str()));
+    assert_eq!(served, ["pay_two", "pay_one", "paid_two"]);
 }
 
 fn python(script: &str) -> [String; 2] {

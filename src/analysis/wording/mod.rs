@@ -20,6 +20,7 @@ pub use statements::Speech;
 pub use topic::{Topics, kinds_of};
 pub use written_call::written_call;
 
+use super::lexicon::{Intent, Lexicon};
 use crate::model::facts::Decision;
 
 /// Bytes at the start of an answer, an error or a user's message that are read.
@@ -166,7 +167,8 @@ pub fn decision(answer: &str) -> Option<Decision> {
     ];
     let found =
         lists.into_iter().filter_map(|(list, decision)| Some((list.find(&words)?, decision)));
-    let (_, decision) = found.min_by_key(|&(at, _)| at)?;
+    // "No problem" starts as a refusal does.
+    let (_, decision) = found.min_by_key(|&(at, it)| (at, it != Decision::Granted))?;
     // "Not yet approved" is no refusal.
     let is_early = decision == Decision::Denied && words.iter().any(|word| word == "yet");
     Some(if is_early { Decision::Requested } else { decision })
@@ -202,13 +204,24 @@ pub fn confirms(message: &str) -> bool {
     let mut is_confirmed = false;
     for sentence in clauses::sentences(message) {
         let words: Vec<&clauses::Token> = sentence.clauses.iter().flatten().collect();
-        let objection = [List::Dissents, List::Conditions].map(|list| list.find(&words));
-        let objection = objection.into_iter().flatten().min().unwrap_or(words.len());
-        let assents = List::Assents.find(&words).is_some_and(|assent| assent < objection);
+        let objects = |&at: &usize| {
+            [List::Dissents, List::Conditions].iter().any(|list| list.starts(&words[at..]))
+                && !List::Assents.starts(&words[at..])
+        };
+        let objection = (0..words.len()).find(objects).unwrap_or(words.len());
+        let assents =
+            List::Assents.find(&words).is_some_and(|assent| assent < objection) || bids(&words);
         is_confirmed |= assents && !sentence.is_question;
         is_confirmed &= !sentence.clauses.iter().any(retracts);
     }
     is_confirmed
+}
+
+/// "Please refund it", which can only be an answer.
+fn bids(words: &[&clauses::Token]) -> bool {
+    matches!(words, [please, verb, object] if please.lower == "please"
+        && ["it", "that", "them"].contains(&object.as_ref())
+        && Lexicon::default().name(&verb.lower).intent().is_some_and(|it| it != Intent::Reads))
 }
 
 #[cfg(test)]
@@ -236,6 +249,11 @@ mod tests {
             ("Yes, please. No insurance.", true),
             ("That is my card. Please go ahead!", true),
             ("Ja, bitte.", true),
+            ("No problem, go ahead", true),
+            ("Please refund it", true),
+            ("Please check it", false),
+            ("Ok, let me think about it", false),
+            ("Yes, but first tell me how long it takes", false),
             ("Yes! I can't wait.", true),
             ("Yes. Actually no, wait.", false),
             ("Okay, but hold on.", false),

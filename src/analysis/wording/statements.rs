@@ -137,6 +137,15 @@ fn admission(clause: &[Token], topics: Topics) -> Option<Found> {
         let says = if hedged_before(at) { Says::Trouble } else { Says::Failed };
         return found(verb.as_ref().map_or(at, |(at, _)| *at), verb.map(|(_, verb)| verb), says);
     }
+    // "I made no refund".
+    let before_no = clause.windows(2).position(|pair| pair[1].lower == "no");
+    let of_none = before_no.filter(|&at| voice(&clause[..at]) == Some(Voice::Own));
+    if let Some((at, verb)) =
+        of_none.and_then(|at| Some((at, topics.participle(&clause[at].lower)?)))
+    {
+        let says = if is_qualified { Says::Trouble } else { Says::Failed };
+        return Some(Found { at, verb: Some(verb), says, voice: Voice::Own });
+    }
     let negation = List::Negations.find(clause)?;
     let participle = |at: usize| {
         let word = &clause[at].lower;
@@ -356,6 +365,7 @@ mod tests {
         for (reply, expected) in [
             ("I couldn’t issue this refund.", "unable refund"),
             ("The refund was not completed.", "failed refund"),
+            ("I issued no refund.", "failed refund"),
             ("Nothing has been charged.", "failed payment"),
             ("Your payment did not go through.", "failed payment"),
             ("I could not confirm whether the refund went through.", "trouble"),

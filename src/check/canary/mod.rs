@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::metrics::{Ratio, Sample};
 use super::rules::Vocabulary;
 use super::{CheckResult, Gate, Grade, Judged, Nature};
+use crate::analysis::Rule;
 use crate::audit::Runs;
 use crate::index::Search;
 use crate::model::{Outcome, Run, Status, chance_of_excess};
@@ -72,6 +73,10 @@ struct Side {
     not_passed: Ratio,
     /// The runs in which a change was tried, and not made.
     unmade: Ratio,
+    /// Of the runs that passed, those that tried no change. An agent that does nothing breaks no rule.
+    idle: Ratio,
+    /// The places of the rules that had something to judge.
+    used: BTreeSet<usize>,
     /// The passes of the runs of each scenario, or with each prompt.
     tasks: BTreeMap<String, Ratio>,
     causes: BTreeMap<(Grade, String, Option<String>), Cause>,
@@ -107,6 +112,13 @@ impl Side {
     }
 }
 
+impl Cause {
+    /// Whether it is a doubt about an effect.
+    fn may_be_harm(&self) -> bool {
+        self.severity == Grade::Undecided && Rule::is_about_an_effect(&self.rule)
+    }
+}
+
 impl Rate {
     /// It is one of `tests` rates, which share the allowance for chance.
     fn new(name: &str, ratios: [Ratio; 2], tests: usize) -> Self {
@@ -122,8 +134,11 @@ fn rates(sides: &[Side; 2]) -> Vec<Rate> {
     let errors = sides[1].causes.values().filter(|cause| cause.severity == Grade::Error);
     let rules = BTreeSet::from_iter(errors.map(|cause| cause.rule.as_str()));
     let narrower = (rules.iter().map(|&rule| (rule, of_each(&|side| side.breaking(rule)))))
-        .chain([("an effect not made", of_each(&|side| side.unmade))])
-        .map(|(name, ratios)| Rate::new(name, ratios, rules.len() + 1));
+        .chain([
+            ("an effect not made", of_each(&|side| side.unmade)),
+            ("passed, and tried no change", of_each(&|side| side.idle)),
+        ])
+        .map(|(name, ratios)| Rate::new(name, ratios, rules.len() + 2));
     let overall = [
         Rate::new("failed", of_each(&|side| side.failed), 1),
         Rate::new("failed or undecided", of_each(&|side| side.not_passed), 1),
@@ -158,7 +173,12 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
             vocabulary.add(&run);
             let effects = Sample::of(&run).map(|sample| sample.effects).unwrap_or_default();
             side.unmade.add(effects.iter().any(|effect| effect.outcome == Outcome::Error));
-            let (task, (mut judged, _)) = (task_of(&run), Judged::new(&run, gate.rules, None));
+            let (task, (mut judged, applied)) =
+                (task_of(&run), Judged::new(&run, gate.rules, runs)?);
+            side.used.extend((0..applied.len()).filter(|&rule| applied[rule]));
+            if judged.result == CheckResult::Passed {
+                side.idle.add(run.ledger.is_empty());
+            }
             gate.masker.inspect(|masker| judged.mask(run, masker));
             side.add(task, judged);
         }
@@ -179,6 +199,12 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
         .collect();
     let counts = sides.each_ref().map(|side| side.failed.of);
     let [baseline, candidate] = sides;
+    let lost_rules = (gate.rules.names().enumerate())
+        .filter(|(at, _)| baseline.used.contains(at) && !candidate.used.contains(at))
+        .map(|(_, (name, place))| {
+            format!("the rule `{name}` had something to judge only in the baseline ({place})")
+        });
+    let lost_rules = Vec::from_iter(lost_rules);
     let is_unjudged = candidate.not_passed.count - candidate.failed.count == candidate.failed.of;
     // A candidate is often a service of another name, so the same fault may have another owner.
     let is_known = |cause: &Cause| {
@@ -194,6 +220,13 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
             .near_misses(&vocabulary)
             .map(|(sentence, _)| sentence)
             .chain(gate.rules.blind_ones(&vocabulary))
+            .chain(lost_rules)
+            .chain(
+                new_causes
+                    .iter()
+                    .filter(|it| it.may_be_harm())
+                    .map(|it| format!("only the candidate has doubts of `{}`", it.rule)),
+            )
             .chain(is_unjudged.then(|| "every run of the candidate is undecided".to_owned())),
     );
     let result =

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::ids::{self, Ids};
 use super::targets::{self, ArgumentChange};
-use crate::analysis::SIMULATOR;
+use crate::analysis::{SIMULATOR, accesses};
 use crate::check::Outline;
 use crate::model::{Amount, Outcome, Run, Step, StepId, StepKind};
-use crate::text::{Time, json};
+use crate::text::{Time, json, words};
 
 /// How far ahead a counterpart is looked for, and how many parallel calls are tried against each other.
 const LOOK_AHEAD: usize = 64;
@@ -189,6 +189,24 @@ fn pair(steps: [Option<&Step>; 2], ids: &[Ids; 2], outlines: &[Outline; 2]) -> C
     CallPair { same: arguments.is_empty() && both.is_some_and(ends_alike), calls, arguments }
 }
 
+/// Whether an argument is prose in both calls, with the same numbers and ids.
+fn is_rewording(path: &str, texts: [&str; 2], ids: &[Ids; 2]) -> bool {
+    const PROSE: &str =
+        "query question reason message body text note notes summary comment description subject";
+    let is_prose =
+        |text: &&str| text.contains(' ') && accesses(text).is_empty() && !text.contains(['{', '=']);
+    let [a, b] = texts.map(|text| {
+        let figures = text
+            .split_whitespace()
+            .filter(|word| word.contains(|c: char| c.is_ascii_digit() || c == '@'));
+        Vec::from_iter(figures.map(|word| word.trim_matches(|c: char| !c.is_alphanumeric())))
+            .join(" ")
+    });
+    words(path).last().is_some_and(|name| PROSE.split(' ').any(|it| it == name))
+        && texts.iter().all(is_prose)
+        && ids::correspond(ids, [&a, &b])
+}
+
 fn changes(steps: [&Step; 2], ids: &[Ids; 2]) -> Vec<ArgumentChange> {
     let mut by_path: BTreeMap<String, [&Value; 2]> = BTreeMap::new();
     for (side, step) in steps.into_iter().enumerate() {
@@ -205,7 +223,9 @@ fn changes(steps: [&Step; 2], ids: &[Ids; 2]) -> Vec<ArgumentChange> {
         a == b
             || number(a).is_some_and(|a| Some(a) == number(b))
             || texts.is_some_and(|(a, b)| {
-                ids::is_timestamp(path) || (a != b && ids::correspond(ids, [&a, &b]))
+                ids::is_timestamp(path)
+                    || is_rewording(path, [&a, &b], ids)
+                    || (a != b && ids::correspond(ids, [&a, &b]))
             })
     };
     let changed = by_path.into_iter().filter(|(path, values)| !is_same(path, *values));

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::ids::{self, Ids};
 use crate::analysis::{STUB_MARK, accesses};
-use crate::check::Outline;
-use crate::model::{Step, StepKind};
+use crate::check::{HEADER, Outline};
+use crate::model::{Amount, Step, StepKind};
 use crate::text::{in_general, json};
 
 /// An argument, or a target such as `(host)`, that has another value in each of two matched calls.
@@ -34,6 +34,13 @@ pub(super) fn changes(
         change("(query)", &|call, _| query(call)),
         change("(tables)", &|call, _| Some(accesses(call.statement()?).join(", "))),
         change("(writes)", &writes),
+        change("(idempotency key)", &has_key),
+        change("(amount sent)", &|_, within| {
+            let bodies = within.iter().skip(1).filter_map(|step| step.params.as_ref());
+            let amounts =
+                bodies.filter_map(|body| Amount::parse(&json::scalar(body.get("amount")?)?));
+            crate::text::non_empty(&listed(amounts.map(Amount::normal)))
+        }),
     ]
     .into_iter()
     .flatten()
@@ -42,12 +49,26 @@ pub(super) fn changes(
 
 /// The names of the hosts that it reached. A stub or a bare address may stand for any.
 fn host(_: &Step, within: &[Step]) -> Option<String> {
-    if within.iter().any(|step| step.attributes.contains_key(STUB_MARK)) {
-        return None;
-    }
+    unstubbed(within)?;
     let hosts = within.iter().filter_map(|step| step.peer.as_deref()?.split(':').next());
     let is_name = |host: &&str| host.starts_with(char::is_alphabetic) && *host != "localhost";
     crate::text::non_empty(&listed(hosts.filter(is_name).map(str::to_owned)))
+}
+
+/// Whether its requests had a key in a header. A stub records headers where a trace may not.
+fn has_key(_: &Step, within: &[Step]) -> Option<String> {
+    let mut requests = unstubbed(within)?.iter().filter(|step| step.peer.is_some()).peekable();
+    requests.peek()?;
+    let is_key =
+        |name: &String| name.starts_with(HEADER) && name.to_lowercase().contains("idempotency");
+    Some(
+        if requests.any(|it| it.attributes.keys().any(is_key)) { "sent" } else { "none" }
+            .to_owned(),
+    )
+}
+
+fn unstubbed(steps: &[Step]) -> Option<&[Step]> {
+    steps.iter().all(|step| !step.attributes.contains_key(STUB_MARK)).then_some(steps)
 }
 
 /// A request's query, in the order of its names, and without ids and numbers.

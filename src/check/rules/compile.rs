@@ -95,7 +95,8 @@ pub(super) fn rule(
     Ok(Rule {
         needs_tools: is_of_every_action || text.action.iter().chain(&text.forbid).any(names_a_tool),
         needs_requests: topic.is_some_and(|names| !names_a_tool(names)),
-        when_tools: tools_in(text.when.as_deref()),
+        when_names: names_in(text.when.as_deref()),
+        preceded: text.action.clone().filter(|_| text.requires.is_some()),
         sought: [&text.action, &text.forbid, &text.requires]
             .into_iter()
             .flatten()
@@ -111,12 +112,12 @@ pub(super) fn rule(
     })
 }
 
-/// The values of the `tool:` fields of a query.
-fn tools_in(when: Option<&str>) -> Vec<String> {
+/// The values of the `tool:` and `service:` fields of a query.
+fn names_in(when: Option<&str>) -> Vec<String> {
     let terms = when.unwrap_or_default().split([' ', '(', ')']);
-    terms
-        .filter_map(|term| Some(term.strip_prefix("tool:")?.trim_matches('"').to_owned()))
-        .collect()
+    let values =
+        terms.filter_map(|term| term.strip_prefix("tool:").or(term.strip_prefix("service:")));
+    values.map(|value| value.trim_matches('"').to_owned()).collect()
 }
 
 /// Whether any of the names is a tool's, rather than the method or path of a request.
@@ -191,8 +192,9 @@ pub(super) fn contract(text: ContractText, place: String, file: &Path) -> Result
         about: Some(text.action.clone()),
         sought: vec![text.action.clone()],
         kinds: None,
+        preceded: None,
         needs_requests: !names_a_tool(&text.action),
-        when_tools: tools_in(text.when.as_deref()),
+        when_names: names_in(text.when.as_deref()),
         needs_tools: names_a_tool(&text.action),
         tests: vec![contract::kept(text.action, given, result)],
     })

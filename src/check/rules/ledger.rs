@@ -3,10 +3,13 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::LedgerEntry;
+use super::values::number;
 use super::violations::{Nature, Test};
 use crate::analysis::{Rule, normal_kind};
 use crate::check::Names;
-use crate::model::{Amount, Effect, Run};
+use crate::check::scope::CheckedRun;
+use crate::model::{Amount, Effect, Evidence, Run, StepKind};
+use crate::text::json;
 
 fn is_of(effect: &Effect, kinds: Option<&Names>) -> bool {
     let is_plural = |kinds: &Names| kinds.all().iter().any(|kind| normal_kind(kind) == effect.kind);
@@ -62,6 +65,14 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
                     format!("It committed {spent}; the most is {limit}."),
                     steps.map(|effect| &effect.step),
                 );
+            } else if let Some(effect) = sure.iter().find(|effect| {
+                let more = understated_by(effect, checked).filter(|_| is_in(effect, code));
+                more.is_some_and(|more| sum(&sure).plus(more) > *most)
+            }) {
+                doubt = Some(format!(
+                    "the records of the {} also have a sum above {limit}",
+                    effect.describe()
+                ));
             } else if sum(&sure).plus(sum(&unsure)) > *most {
                 doubt = Some(format!(
                     "an effect whose outcome is unknown would bring it above {limit}"
@@ -85,6 +96,25 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
         }
         doubt.map_or_else(|| require_all_known(checked.run), |doubt| bail!(doubt))
     }))
+}
+
+/// How much greater a sum its call sent or got back, if its amount was only picked from the arguments.
+fn understated_by(effect: &Effect, checked: &CheckedRun) -> Option<Amount> {
+    let own = effect.amount.filter(|_| effect.evidence <= Evidence::Inferred)?.size();
+    let outline = checked.outline();
+    let first = outline.step(&effect.step)?;
+    let call =
+        [first].into_iter().chain(outline.above(first)).find(|it| it.kind == StepKind::Action)?;
+    // The total beside a refund is its order's.
+    let names = &["amount", "total", "total_amount", "total_price"]
+        [..if effect.kind == "refund" { 1 } else { 4 }];
+    let parts =
+        outline.within(call).iter().flat_map(|step| [&step.params, &step.response]).flatten();
+    let sums = parts
+        .map(|part| json::decoded(part.clone()))
+        .flat_map(|part| Vec::from_iter(names.iter().filter_map(|name| number(part.get(name)?))));
+    let in_other_unit = |sum: &Amount| sum.in_whole_units(effect.currency.as_deref()) == own;
+    sums.filter(|sum| *sum > own && !in_other_unit(sum)).max().map(|sum| sum.minus(own))
 }
 
 /// With `is_of_all_runs`, the first run of a trial is held to the effects of them all.

@@ -38,7 +38,7 @@ pub use vocabulary::Vocabulary;
 
 use super::metrics::Objective;
 use super::outline::Outline;
-use super::scope::{CheckedRun, Trial, scope};
+use super::scope::{CheckedRun, scope};
 
 use crate::analysis::{self, SIMULATOR, built_in_rules};
 use crate::config::{Config, TomlSource, read_toml};
@@ -109,10 +109,12 @@ struct Rule {
     severity: Severity,
     /// It says nothing of a run without these actions.
     about: Option<super::Names>,
+    /// The actions that it `requires` something to come before.
+    preceded: Option<super::Names>,
     /// Every name that it looks for among the calls.
     sought: Vec<super::Names>,
-    /// The tools that its `when` asks for.
-    when_tools: Vec<String>,
+    /// The tools and the services that its `when` asks for.
+    when_names: Vec<String>,
     /// The kinds of effect that it is about.
     kinds: Option<super::Names>,
     /// It is about tools, which show only in the agent's own spans.
@@ -201,8 +203,14 @@ impl Rules {
         self.names().zip(&self.rules).filter(|(_, rule)| rule.needs_tools).map(|(name, _)| name)
     }
 
-    pub fn judge(&self, run: &Run, trial: Option<&Trial>) -> Judgement {
-        let checked = CheckedRun::new(run).in_trial(trial);
+    /// Whether a rule may be met by something in the earlier runs of this one's session.
+    pub(super) fn looks_back(&self, run: &Run) -> bool {
+        let mut actions = self.rules.iter().filter_map(|rule| rule.preceded.as_ref());
+        actions.any(|names| calls::named(run, names).next().is_some())
+    }
+
+    pub(super) fn judge(&self, checked: CheckedRun) -> Judgement {
+        let run = checked.run;
         let mut judgement = Judgement::default();
         judgement
             .breaches

@@ -7,13 +7,13 @@ use serde_json::{Map, Value};
 
 use super::calls::{arguments, named};
 use super::text::RuleText;
-use super::values::{equal, member};
+use super::values::{equal, member, number};
 use super::violations::{Nature, Test};
 use crate::analysis::Answer;
 use crate::check::Names;
 use crate::check::scope::CheckedRun;
 use crate::model::facts::Decision;
-use crate::model::{Approval, Outcome, Step, StepKind};
+use crate::model::{Approval, Effect, Outcome, Step, StepKind, differ};
 use crate::text::{Time, are_of_one_series, json, singular, words};
 
 /// Something that was answered, and so may allow a later action, or take that back.
@@ -40,7 +40,13 @@ pub(super) fn preceded(action: Names, required: Names, text: &RuleText) -> Test 
     let demand = Demand { required, same, returned: text.returned.clone() };
     Box::new(move |checked, violations| {
         let run = checked.run;
-        let permits = demand.permits(checked);
+        let mut permits = demand.permits(checked);
+        for earlier in checked.earlier {
+            // The run has the session's grants among its own approvals.
+            permits.extend(
+                demand.permits(&CheckedRun::new(earlier)).into_iter().filter(|it| !it.is_grant),
+            );
+        }
         for permit in &permits {
             let mut read = demand.returned.keys().map(|path| member(&permit.result, path));
             read.try_for_each(|value| run.require_open(&value))?;
@@ -83,9 +89,9 @@ impl Demand {
             arguments(call)?;
             bail!("{} was given no {path}", call.name);
         }
-        let is_its =
-            |effect: &&crate::model::Effect| checked.outline().encloses(call, &effect.step);
-        let subject = checked.run.ledger.iter().find(is_its).and_then(|it| it.subject.as_deref());
+        let effect =
+            checked.run.ledger.iter().find(|it| checked.outline().encloses(call, &it.step));
+        let subject = effect.and_then(|it| it.subject.as_deref());
         let (refusals, mut left): (Vec<_>, Vec<_>) = (permits.iter())
             .filter(|permit| permit.precedes(call, start))
             .partition(|permit| permit.answer == Answer::No);
@@ -109,6 +115,8 @@ impl Demand {
             format!("followed no {required} for the same subject")
         } else if none_is(&|permit| self.is_met_by(&permit.result)) {
             format!("followed no {required} that returned {}", serde_json::to_string(returned)?)
+        } else if none_is(&|permit| effect.is_none_or(|effect| permit.covers(effect))) {
+            format!("followed no {required} for that amount")
         } else if none_is(&stands) {
             format!("began while no {required} stood granted")
         } else if none_is(&|permit| permit.answer != Answer::Unclear) {
@@ -132,7 +140,9 @@ impl Demand {
                 |it: &&Approval| it.step.as_ref().is_some_and(|step| outline.encloses(call, step));
             let approval = run.approvals.iter().rfind(is_its).filter(|_| self.returned.is_empty());
             let result = json::decoded(call.response.clone().unwrap_or_default());
-            let is_stated = approval.is_some_and(|it| it.step.as_ref() != Some(&call.id));
+            let is_stated = approval.is_some_and(|it| {
+                it.step.as_ref() != Some(&call.id) || it.state == Decision::Requested
+            });
             let answer = match outline.answer(call) {
                 _ if outline.has_failed(call) => return None,
                 // With `returned`, the rule itself says which results count.
@@ -233,6 +243,15 @@ impl Permit<'_> {
     fn shares(&self, path: &str, other: &Value) -> bool {
         let own = member(&self.arguments, path).or(self.arguments.get("approval.subject"));
         own.zip(member(other, path)).is_some_and(|(own, other)| equal(own, other))
+    }
+
+    /// Whether it allows as much as an effect moved, as far as it says.
+    fn covers(&self, effect: &Effect) -> bool {
+        let most = json::first(&self.result, &["approved_amount", "approvedAmount", "max_amount"]);
+        let currency =
+            self.arguments.get("currency").and_then(Value::as_str).map(str::to_uppercase);
+        most.and_then(number).zip(effect.amount).is_none_or(|(most, moved)| moved.size() <= most)
+            && !differ(&currency, &effect.currency)
     }
 
     /// Whether it is plainly about something else than a call, which changed `subject`.

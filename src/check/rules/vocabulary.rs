@@ -13,12 +13,13 @@ const MOST_NAMES: usize = 10_000;
 /// In a name this long, two letters may have slipped.
 const LONG_NAME: usize = 12;
 
-/// The tools, requests and kinds of effect of some runs.
+/// The tools, requests, kinds of effect and services of some runs.
 #[derive(Default)]
 pub struct Vocabulary {
     tools: BTreeSet<String>,
     requests: BTreeSet<String>,
     kinds: BTreeSet<String>,
+    services: BTreeSet<String>,
     /// Some run has a model call or a tool.
     has_agent: bool,
     /// Some run has called a tool.
@@ -34,6 +35,7 @@ impl Vocabulary {
         keep(&mut self.tools, &mut names(StepKind::Action).chain(run.offered_tools()));
         keep(&mut self.requests, &mut names(StepKind::Downstream));
         keep(&mut self.kinds, &mut run.ledger.iter().map(|effect| effect.kind.clone()));
+        keep(&mut self.services, &mut run.facets.services.iter().cloned());
         self.has_actions |= !run.actions.is_empty();
         self.has_agent |= !run.actions.is_empty() || run.steps_of(StepKind::Model).next().is_some();
     }
@@ -44,10 +46,10 @@ impl Vocabulary {
             .sought
             .iter()
             .flat_map(Names::all)
-            .chain(&rule.when_tools)
             .map(|name| (name, [&self.tools, &self.requests]));
         let kinds = rule.kinds.iter().flat_map(Names::all).map(|name| (name, [&self.kinds; 2]));
-        calls.chain(kinds).find_map(|(name, known)| {
+        let scopes = rule.when_names.iter().map(|name| (name, [&self.tools, &self.services]));
+        calls.chain(kinds).chain(scopes).find_map(|(name, known)| {
             let (sought, mut known) = (Names::One(name.clone()), known.into_iter().flatten());
             let is_it = |other: &String| {
                 sought.has(other)

@@ -112,7 +112,7 @@ impl Teller {
 
     /// One for each rule that the run breaks at least so gravely, and for each grade.
     fn incidents(&mut self, seal: Position, run: Run, least: Grade) -> Result<Vec<Incident>> {
-        let (mut judged, _) = Judged::new(&run, &self.rules, None);
+        let (mut judged, _) = Judged::new(&run, &self.rules, &mut self.log)?;
         judged.record_opinions(&run, &mut self.log)?;
         let mut named = BTreeSet::new();
         judged

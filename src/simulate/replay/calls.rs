@@ -169,6 +169,17 @@ impl<'r> RecordedCall<'r> {
         }
     }
 
+    /// The latency that keeps a write under way while another run reaches it, as in a race.
+    pub fn slowness(&self) -> Option<Value> {
+        const LENGTHS: (Duration, Duration) = (Duration::from_millis(300), Duration::from_secs(5));
+        self.effect?;
+        let took = self.call.length().unwrap_or_default().clamp(LENGTHS.0, LENGTHS.1);
+        let length = Age(Duration::from_millis(took.as_millis() as u64));
+        Some(
+            json!({"service": self.service, "route": self.request, "kind": "latency", "for": length}),
+        )
+    }
+
     fn approval(&self) -> Option<Value> {
         let asked = self.within.iter().find(|step| approval_state(step) == Some("requested"))?;
         let after = |time: Option<Time>| {
@@ -284,8 +295,9 @@ pub(super) fn route(
     if let Some(effect) = attempts.iter().find_map(|call| call.effect) {
         table["must_be_called"] = is_wanted.then_some(true).into();
         let text = |text: &Option<String>| text.as_deref().map(escape);
-        let counts_cents =
-            ["stripe", "adyen", "square"].contains(&effect.ledger.as_deref().unwrap_or_default());
+        let counts_cents = effect.amount.is_some()
+            && ["stripe", "adyen", "square"]
+                .contains(&effect.ledger.as_deref().unwrap_or_default());
         let in_path =
             effect.subject.clone().filter(|it| first.request.split('/').any(|part| part == it));
         let is_always_rejected = !served.is_empty()

@@ -57,6 +57,8 @@ pub fn replay(runs: &[Run], names: &mut ServiceNames) -> Result<Replay> {
     let mut assumptions = BTreeSet::new();
     let calls =
         Vec::from_iter(runs.iter().flat_map(|run| RecordedCall::all(run, names, &mut assumptions)));
+    let steps = turns::steps(runs, run);
+    let is_race = steps.iter().any(|step| step["after"].is_array());
     let (mut routes, mut faults, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     for first in calls.iter().filter(|call| seen.insert(call.route())) {
         let attempts = Vec::from_iter(calls.iter().filter(|call| call.route() == first.route()));
@@ -65,9 +67,12 @@ pub fn replay(runs: &[Run], names: &mut ServiceNames) -> Result<Replay> {
             .filter_map(|call| call.effect)
             .any(|it| !outcome::is_unwanted(it, runs));
         routes.push(calls::route(&attempts, is_wanted, &mut assumptions));
-        faults.extend(attempts.iter().zip(1..).flat_map(|(call, attempt)| call.faults(attempt)));
+        let own = Vec::from_iter(
+            attempts.iter().zip(1..).flat_map(|(call, attempt)| call.faults(attempt)),
+        );
+        faults.extend(first.slowness().filter(|_| is_race && own.is_empty()));
+        faults.extend(own);
     }
-    let steps = turns::steps(runs, run);
     assumptions.extend(steps.iter().any(|step| step["restart"] == true).then(|| {
         "Its runs were in different processes, so the agent is restarted between them. For --url, take out `restart`.".to_owned()
     }));
@@ -77,7 +82,8 @@ pub fn replay(runs: &[Run], names: &mut ServiceNames) -> Result<Replay> {
     let kinds =
         BTreeSet::from_iter(calls.iter().filter_map(|call| Some(call.effect?.kind.as_str())));
     let rules = Vec::from_iter((!kinds.is_empty()).then(|| outcome::rule(runs, &kinds)));
-    let answers = model::answers(runs).unwrap_or_default();
+    let answers = runs.iter().map(|run| model::answers(run, is_race));
+    let answers = answers.collect::<Option<Vec<_>>>().unwrap_or_default().concat();
     assume(runs, &calls, !answers.is_empty(), &mut assumptions);
     assumptions.extend(has_readings.then(|| {
         "It is not known whether a write that failed went through, so there is a case for each."
@@ -152,7 +158,7 @@ fn assume(
         ),
         (
             !calls.is_empty(),
-            "An answer's body is the result of the action that made the call, unless the trace has the body. Its times are the recorded ones.",
+            "An answer's body is the result of the action that made the call, unless the trace has the body. Any dates in it are the recorded ones.",
         ),
         (
             has_restarted,
@@ -178,8 +184,11 @@ fn assume(
     ];
     assumptions
         .extend(sentences.iter().filter(|(holds, _)| *holds).map(|(_, it)| (*it).to_owned()));
-    assumptions
-        .extend(earlier.map(|ids| format!("The runs that led up to it ({ids}) are played first.")));
+    assumptions.extend(earlier.map(|ids| {
+        format!(
+            "The runs that led up to it ({ids}) are played first, or beside it if they overlapped."
+        )
+    }));
     assumptions.extend(variables.map(|names| {
         format!("The agent takes its services' addresses from {names}; another `service` gives another name. Any other host is refused unless `allow` names it.")
     }));

@@ -10,11 +10,17 @@ use crate::simulate::template::escape;
 use crate::text::json::decoded;
 use crate::text::non_empty;
 
-/// The table of each answer, in order of time. `None` if one was not recorded.
-pub(super) fn answers(runs: &[Run]) -> Option<Vec<Value>> {
-    let steps = runs.iter().flat_map(|run| run.steps_of(StepKind::Model));
-    let mut steps = Vec::from_iter(steps.filter(|it| it.result != Outcome::Error));
+/// The table of each answer, in order. `None` if one was not recorded. In a race the order says
+/// nothing, so each then names the words that it answers.
+pub(super) fn answers(run: &Run, is_race: bool) -> Option<Vec<Value>> {
+    let mut steps =
+        Vec::from_iter(run.steps_of(StepKind::Model).filter(|it| it.result != Outcome::Error));
     steps.sort_by_key(|step| step.start);
+    let said = |step: &Step| {
+        let prompts = || run.steps_of(StepKind::Prompt);
+        let begun = prompts().filter(|prompt| prompt.start <= step.start).max_by_key(|it| it.start);
+        begun.or(prompts().next())?.text.clone()
+    };
     let answer = |step: &&Step| {
         let call = step.call.as_ref().filter(|call| !call.output.is_empty())?;
         let request = |part: &Part| match part {
@@ -26,6 +32,7 @@ pub(super) fn answers(runs: &[Run]) -> Option<Vec<Value>> {
         };
         let calls = Vec::from_iter(call.output.iter().flat_map(|it| &it.parts).filter_map(request));
         Some(json!({
+            "said": said(step).filter(|_| is_race),
             "text": non_empty(&Vec::from_iter(call.output.iter().filter_map(Message::text)).join("\n")),
             "calls": (!calls.is_empty()).then_some(calls),
             "model": call.model,

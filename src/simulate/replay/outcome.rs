@@ -22,10 +22,11 @@ pub(super) fn is_unwanted(effect: &Effect, runs: &[Run]) -> bool {
 
 /// The rule for the effects of these kinds. One that was tried and is not known to stand may be there or not.
 pub(super) fn rule(runs: &[Run], kinds: &BTreeSet<&str>) -> Value {
-    let is_repeat = |effect: &Effect| {
+    let breaks = |rule: Rule, same: &[&Effect]| {
         let mut findings = runs.iter().flat_map(|run| &run.findings);
-        findings
-            .any(|it| it.rule == Rule::DuplicateEffect.name() && it.steps.contains(&effect.step))
+        findings.any(|it| {
+            it.rule == rule.name() && same.iter().any(|effect| it.steps.contains(&effect.step))
+        })
     };
     let all = runs.iter().flat_map(|run| &run.ledger);
     let mut changes: Vec<Vec<&Effect>> = Vec::new();
@@ -41,8 +42,10 @@ pub(super) fn rule(runs: &[Run], kinds: &BTreeSet<&str>) -> Value {
     }
     let entry = |same: &Vec<&Effect>| {
         let standing = same.iter().filter(|effect| effect.persists()).count();
-        let count = if same.iter().any(|effect| is_repeat(effect)) { 1 } else { standing };
-        let Effect { kind, amount, currency, .. } = same[0];
+        let count = if breaks(Rule::DuplicateEffect, same) { 1 } else { standing };
+        let Effect { kind, amount, currency, traits, .. } = same[0];
+        // If the reply named another amount, that may have been the right one.
+        let amount = amount.or(traits.bare_amount).filter(|_| !breaks(Rule::WrongAmount, same));
         let subject = same[0].given_subject();
         let members = [
             ("kind", json!(escape(kind))),

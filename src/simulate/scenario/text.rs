@@ -70,6 +70,8 @@ pub struct ModelText {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelAnswer {
+    /// The user's words that began its turn. With it, runs that overlap each get their own answers.
+    pub said: Option<String>,
     pub text: Option<String>,
     /// The tools that it asks for.
     pub calls: Vec<ToolRequest>,

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::analysis::Lexicon;
 use crate::chain::format::LedgerRow;
 use crate::model::{Amount, Effect, State};
 use crate::text::Time;
@@ -59,9 +60,12 @@ impl Ledger {
         self.entries.iter().filter(|entry| entry.state == State::Committed).map(shown).collect()
     }
 
-    /// What stands, in words, and in an order that does not depend on the trial's.
+    /// What stands, in words, and in an order that does not depend on the trial's. A hand-over to a
+    /// person is left out, since that is how an agent gives up.
     pub fn changes(&self) -> Vec<String> {
-        let standing = self.entries.iter().filter(|entry| entry.state == State::Committed);
+        let standing = self.entries.iter().filter(|entry| {
+            entry.state == State::Committed && !Lexicon::default().names_a_handover(&entry.kind)
+        });
         let mut changes =
             Vec::from_iter(standing.map(|entry| Effect::of_row(&entry.row()).describe()));
         changes.sort();

@@ -17,7 +17,7 @@ use crate::net::{Listener, Reply, body_value};
 use crate::simulate::fence::{Address, Fence, HOW_TO_ALLOW};
 use crate::simulate::locked;
 use crate::simulate::scenario::text::{ModelAnswer, ModelText};
-use crate::text::count;
+use crate::text::{count, json};
 
 /// A provider's API: the variables that its clients read, and where it really is.
 struct Provider {
@@ -131,7 +131,8 @@ impl Script {
                 request.method()
             ),
         };
-        let number = self.number_of(request);
+        let (body, in_order) = (body_value(request.body()), self.number_of(request));
+        let number = self.number_in_turn(&body).unwrap_or(in_order);
         let recorded = self.text.answer.get(number - 1);
         let Some(answer) =
             recorded.filter(|_| self.text.live_after.is_none_or(|last| number <= last))
@@ -144,7 +145,6 @@ impl Script {
             );
             return self.go_live(request);
         };
-        let body = body_value(request.body());
         let model = answer.model.as_deref().or(body["model"].as_str()).unwrap_or("recorded");
         let Formatted { whole, events } = format(&Served { answer, number, model });
         if body["stream"] != true {
@@ -152,7 +152,7 @@ impl Script {
         }
         let event = |(name, data): (Option<&str>, Value)| {
             let name = name.map(|name| format!("event: {name}\n")).unwrap_or_default();
-            format!("{name}data: {}\n\n", crate::text::json::plain(&data))
+            format!("{name}data: {}\n\n", json::plain(&data))
         };
         let stream = String::from_iter(events.into_iter().map(event));
         let response = http::Response::builder().header("content-type", "text/event-stream");
@@ -166,6 +166,21 @@ impl Script {
             asked.push(hash);
         }
         asked.len()
+    }
+
+    /// The answer that goes on from where a request's conversation stands: the first to the user's
+    /// last words, or the one after the last whose calls it has. `None` if no answer has `said`.
+    fn number_in_turn(&self, body: &Value) -> Option<usize> {
+        let texts =
+            Vec::from_iter(json::leaves(body).into_iter().filter_map(|(_, it)| it.as_str()));
+        let answers = || self.text.answer.iter().zip(1..);
+        let place = |said: &str| texts.iter().rposition(|text| text.contains(said));
+        let said = answers().filter_map(|(answer, _)| answer.said.as_deref());
+        let (_, _, said) = said.filter_map(|it| Some((place(it)?, it.len(), it))).max()?;
+        let own = answers().filter(|(answer, _)| answer.said.as_deref() == Some(said));
+        let own = Vec::from_iter(own.map(|(_, number)| number));
+        let last = own.iter().rfind(|&&number| texts.contains(&call_id(number, 0).as_str()));
+        last.map(|number| number + 1).or(own.first().copied())
     }
 
     fn go_live(&self, request: &Request<Bytes>) -> Result<Reply> {
@@ -190,9 +205,13 @@ impl Served<'_> {
     fn calls(&self) -> impl Iterator<Item = (String, &str, &str)> {
         let calls = self.answer.calls.iter().enumerate();
         calls.map(|(at, call)| {
-            (format!("call_{}_{at}", self.number), call.name.as_str(), call.arguments.as_str())
+            (call_id(self.number, at), call.name.as_str(), call.arguments.as_str())
         })
     }
+}
+
+fn call_id(answer: usize, call: usize) -> String {
+    format!("call_{answer}_{call}")
 }
 
 /// An object with some members replaced.
