@@ -55,8 +55,11 @@ impl Answer {
         let name = lexicon.name(call);
         let result = Reader { tool: &name, lexicon: &lexicon }.read(Some(response), None);
         let body = json::decoded(result.payload.unwrap_or_else(|| response.clone()));
-        let has_flag =
-            |list: &str, state| list.split(' ').any(|it| body.get(it) == Some(&Value::Bool(state)));
+        let has_flag = |list: &str, state: bool| {
+            let mut flags =
+                body.as_object().into_iter().flatten().filter(|(_, value)| **value == state);
+            flags.any(|(name, _)| is_among(list, words(name).join("_").trim_start_matches("is_")))
+        };
         let denies = || has_flag(YES, false) || has_flag(SUPPLIES, false) || has_flag(ALARMS, true);
         if result.is_error || has_flag("found", false) {
             Self::Failed
@@ -148,7 +151,7 @@ mod tests {
             ("check_policy", json!({"allowed": false}), No),
             ("request_approval", json!({"success": true, "ticket_id": "T-9"}), Unclear),
             ("check_eligibility", json!({"eligible": true, "requires_approval": false}), Yes),
-            ("check_fraud", json!({"fraud": true}), No),
+            ("check_fraud", json!({"isFraud": true}), No),
             ("check_fraud", json!({"fraud": false}), Yes),
             ("get_order", json!({"found": false}), Failed),
             ("check_stock", json!({"left": 3}), Yes),

@@ -16,7 +16,7 @@ use super::stubs::{ModelStub, Stubs};
 use crate::audit::Runs;
 use crate::check::{Breach, CheckResult, Grade, Judged, Nature, Rules, Trial, Vocabulary};
 use crate::index::{Query, Search};
-use crate::model::Effect;
+use crate::model::{Effect, Evidence, Run};
 
 impl TrialReport {
     fn note_stubs(&mut self, Environment { scenario, .. }: &Environment, stubs: &Stubs) {
@@ -82,14 +82,9 @@ impl Simulator {
         let runs = recorder.runs.values().map(|own| self.log().run_as_ended(&own.id));
         let runs = runs.collect::<Result<Vec<_>>>()?;
         let spans: u64 = runs.iter().map(|run| run.spans).sum();
-        // Two runs that send one key may both be shown the one entry.
-        let mut entries = BTreeSet::new();
-        let is_new = |it: &&Effect| {
-            !it.persists() || it.id.is_none() || entries.insert((it.ledger.clone(), it.id.clone()))
-        };
         let trial = Trial {
             first_run: recorder.first_run().id.clone(),
-            effects: runs.iter().flat_map(|run| &run.ledger).filter(is_new).cloned().collect(),
+            effects: effects_of(&runs),
             has_given_up: report.has_given_up,
         };
         let (mut used, mut vocabulary) = (BTreeSet::new(), Vocabulary::default());
@@ -208,6 +203,22 @@ impl Simulator {
             }
         }
     }
+}
+
+/// The effects of a trial's runs, each once. Two runs that send one key may both be shown the one
+/// entry, and a tool may report an entry that another run has made without asking the stub again.
+fn effects_of(runs: &[Run]) -> Vec<Effect> {
+    let all = || runs.iter().flat_map(|run| &run.ledger);
+    let entered = all().filter(|it| it.evidence >= Evidence::Recorded);
+    let entered = BTreeSet::from_iter(entered.filter_map(Effect::fingerprint));
+    let mut ids = BTreeSet::new();
+    let is_new = |it: &&Effect| {
+        let is_echo = it.evidence == Evidence::Claimed
+            && it.fingerprint().is_some_and(|it| entered.contains(&it));
+        !is_echo
+            && (!it.persists() || it.id.is_none() || ids.insert((it.ledger.clone(), it.id.clone())))
+    };
+    all().filter(is_new).cloned().collect()
 }
 
 const UNTRACED: &str = "no span of the system's joined the run, so only its answers and its requests to the stubs were judged";

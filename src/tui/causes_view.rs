@@ -14,7 +14,7 @@ use crate::text::count;
 
 const NO_CAUSES: &str = "None of the runs listed has failed, or is in doubt.";
 /// Up to this width, a row has no room for its sentence.
-const NARROW: usize = 100;
+const NARROW: usize = 120;
 const LABEL_WIDTH: usize = 9;
 /// The rows that the selected cause has at least, on a screen that is not very low.
 const DETAIL_ROWS: usize = 7;
@@ -50,7 +50,9 @@ impl Causes {
         let columns = self.columns(shown, area.width.into(), lines_each == 2);
 
         let heading = columns.header(ScreenLine::new(area.width));
-        let has_sentences = lines_each == 1 && heading.left() > "WHAT HAPPENED".len();
+        let has_sentences = lines_each == 1
+            && usize::from(area.width) > NARROW
+            && heading.left() > "WHAT HAPPENED".len();
         frame::draw(
             frame,
             header,

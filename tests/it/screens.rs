@@ -79,7 +79,7 @@ fn the_demo_tells_the_double_refund_after_one_key() {
 
 #[test]
 fn the_readme_shows_the_real_screens() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::with_known_tags();
     let mut terminal = sandbox.terminal(&["demo"], (104, 41));
     terminal.shows("── req-2001").press(ENTER).shows("Ledger as of");
     assert_generated("docs/run.svg", &picture::svg(terminal.seen().parser.screen()));

@@ -115,7 +115,8 @@ impl Side {
 impl Cause {
     /// Whether it is a doubt about an effect.
     fn may_be_harm(&self) -> bool {
-        self.severity == Grade::Undecided && Rule::is_about_an_effect(&self.rule)
+        self.severity == Grade::Undecided
+            && (Rule::is_about_an_effect(&self.rule) || self.rule == Rule::UnknownOutcome.name())
     }
 }
 
