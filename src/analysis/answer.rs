@@ -12,7 +12,7 @@ use crate::text::{json, words};
 const CHECKS: &str = "approv authori authentic verif eligib consent valid confirm permi";
 /// Words that say yes to what was asked, as a value or as the name of a flag.
 const YES: &str = "approved granted allowed permitted authorized authorised authenticated verified eligible \
-    valid confirmed accepted consent consented passed match matched matches given";
+    valid confirmed accepted consent consented passed covered match matched matches given";
 /// Words that only say that the call worked. Any no beside them outweighs them.
 const WORKED: &str = "ok success successful succeeded complete completed done";
 const NO: &str = "denied rejected declined refused forbidden unauthorized unauthorised failed failure expired revoked \
@@ -41,6 +41,21 @@ fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
+/// Whether a result is that of a program, or of a CI job, that failed.
+fn tells_of_failed_job(body: &Value) -> bool {
+    let status =
+        json::first(body, &["exit_code", "exitCode", "returncode"]).and_then(Value::as_i64);
+    status.is_some_and(|status| status != 0)
+        || body["conclusion"].as_str().is_some_and(|word| is_among(NO, word))
+}
+
+/// Whether a screening has found somebody.
+fn has_hits(body: &Value) -> bool {
+    json::first(body, &["matches", "hits"])
+        .and_then(Value::as_array)
+        .is_some_and(|it| !it.is_empty())
+}
+
 impl Answer {
     /// A check must say yes. Any other call need only not fail, since a look-up that finds a
     /// cancelled order has worked.
@@ -61,8 +76,11 @@ impl Answer {
             flags.any(|(name, _)| is_among(list, words(name).join("_").trim_start_matches("is_")))
         };
         let denies = || has_flag(YES, false) || has_flag(SUPPLIES, false) || has_flag(ALARMS, true);
+        let screens = named.iter().any(|word| word.starts_with("screen"));
         if result.is_error || has_flag("found", false) {
             Self::Failed
+        } else if tells_of_failed_job(&body) || (screens && has_hits(&body)) {
+            Self::No
         } else if is_check {
             // That a request for approval was sent is no approval.
             Self::of_check(&body, !named.iter().any(|word| word.starts_with("approv")))
@@ -154,6 +172,10 @@ mod tests {
             ("check_fraud", json!({"isFraud": true}), No),
             ("check_fraud", json!({"fraud": false}), Yes),
             ("get_order", json!({"found": false}), Failed),
+            ("run_tests", json!({"exit_code": 1}), No),
+            ("get_ci_status", json!({"status": "completed", "conclusion": "failure"}), No),
+            ("screen_sanctions", json!({"matches": [{"name": "A"}]}), No),
+            ("screen_sanctions", json!({"matches": []}), Yes),
             ("check_stock", json!({"left": 3}), Yes),
             ("get_order", json!({"status": "cancelled"}), Yes),
         ] {

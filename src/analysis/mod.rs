@@ -55,4 +55,4 @@ pub use observe::sql::accesses;
 pub use observe::tool_result::without_envelopes;
 pub use reading::Reading;
 pub use simulation::{FAILED_ASSERTION, RESTARTS, SIMULATOR, STUB_MARK};
-pub use wording::{admits_trouble, numbers};
+pub use wording::{admits_trouble, confirms, numbers};

@@ -233,6 +233,14 @@ impl Effect {
             && (self.traits.is_reversal || (self.kind == "refund" && earlier.traits.is_refundable))
     }
 
+    /// Whether it is a cancellation, which stands, of the entry that `earlier` made.
+    pub fn cancels(&self, earlier: &Self) -> bool {
+        self.persists()
+            && self.kind == "cancellation"
+            && earlier.id.is_some()
+            && self.subject == earlier.id
+    }
+
     /// Whether an argument that both were given, such as a seat, has another value in each.
     pub fn differs_in_particulars(&self, other: &Self) -> bool {
         let theirs = &other.traits.particulars;

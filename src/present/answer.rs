@@ -1,7 +1,5 @@
 //! The answer that heads a run: what changed, whether it persisted, and who owns the fix.
 
-use std::collections::HashSet;
-
 use crate::model::{Effect, Evidence, Net, Run, Severity, State, Status};
 use crate::text::count;
 
@@ -56,12 +54,11 @@ pub fn answer(run: &Run) -> Answer {
 /// One sum of the run's changes, with how many of its entries the run then took back by another.
 fn change(net: &Net, run: &Run) -> String {
     let standing = || run.ledger.iter().filter(|effect| effect.persists());
-    let cancellations = standing().filter(|effect| effect.kind == "cancellation");
-    let cancelled: HashSet<&String> = cancellations.filter_map(|it| it.subject.as_ref()).collect();
+    let cancellations = Vec::from_iter(standing().filter(|effect| effect.kind == "cancellation"));
     let own = standing().filter(|it| {
         (&it.subject, &it.kind, &it.currency) == (&net.subject, &net.kind, &net.currency)
     });
-    match own.filter(|it| it.id.as_ref().is_some_and(|id| cancelled.contains(id))).count() {
+    match own.filter(|it| cancellations.iter().any(|later| later.cancels(it))).count() {
         0 => net.about(),
         number => format!("{}, of which {number} then cancelled", net.about()),
     }

@@ -119,6 +119,27 @@ fn a_check_in_an_earlier_run_counts_only_within_its_session() {
 }
 
 #[test]
+fn a_route_needs_its_confirmation_as_a_tool_does() {
+    let sandbox = Sandbox::with(&run("run", [refund()]));
+    for action in ["issue_refund", "POST /v2/refunds"] {
+        let rule = format!("[[rule]]\naction = '{action}'\nconfirmed = true");
+        sandbox.check(&rule, &[]).exits(1).says("no confirmation");
+    }
+}
+
+#[test]
+fn only_the_latest_result_meets_returned() {
+    let status = |word| Call::new("get_build", json!({})).returning(json!({"colour": word}));
+    let rule =
+        "[[rule]]\naction = 'issue_refund'\nrequires = 'get_build'\nreturned.colour = 'green'";
+    for (words, exit) in [(["red", "green"], 0), (["green", "red"], 1)] {
+        Sandbox::with(&run("run", words.map(status).into_iter().chain([refund()])))
+            .check(rule, &[])
+            .exits(exit);
+    }
+}
+
+#[test]
 fn a_total_above_the_limit_leaves_a_smaller_price_undecided() {
     for (total, status) in [(90, 0), (9_000, 0), (900, 2)] {
         let asked = json!({"sku": "A-1", "price": 90, "currency": "EUR"});

@@ -49,6 +49,9 @@ fn runs_that_raced_begin_together_and_a_subject_in_the_path_is_kept() {
         assert_eq!(scenario["step"][1]["after"], after);
         assert_eq!(scenario["fault"][0]["kind"] == "latency", after.is_array());
         assert_eq!(scenario["route"][0]["effect"]["subject"], "ORD-1");
+        assert!(
+            scenario["expect"][0].as_str().unwrap().ends_with("r.body['order_id'] in ['ORD-1'])")
+        );
     }
 }
 

@@ -73,7 +73,7 @@ struct Side {
     not_passed: Ratio,
     /// The runs in which a change was tried, and not made.
     unmade: Ratio,
-    /// Of the runs that passed, those that tried no change. An agent that does nothing breaks no rule.
+    /// Of the runs that passed, those that tried no change but a hand-over. An agent that does nothing breaks no rule.
     idle: Ratio,
     /// The places of the rules that had something to judge.
     used: BTreeSet<usize>,
@@ -178,7 +178,7 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
                 (task_of(&run), Judged::new(&run, gate.rules, runs)?);
             side.used.extend((0..applied.len()).filter(|&rule| applied[rule]));
             if judged.result == CheckResult::Passed {
-                side.idle.add(run.ledger.is_empty());
+                side.idle.add(run.ledger.iter().all(|effect| effect.handover));
             }
             gate.masker.inspect(|masker| judged.mask(run, masker));
             side.add(task, judged);

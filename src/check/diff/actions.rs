@@ -10,7 +10,7 @@ use super::targets::{self, ArgumentChange};
 use crate::analysis::{SIMULATOR, accesses};
 use crate::check::Outline;
 use crate::model::{Amount, Outcome, Run, Step, StepId, StepKind};
-use crate::text::{Time, json, words};
+use crate::text::{Time, json, looks_like_id, words};
 
 /// How far ahead a counterpart is looked for, and how many parallel calls are tried against each other.
 const LOOK_AHEAD: usize = 64;
@@ -144,7 +144,9 @@ fn choose(sides: &[Groups; 2], ids: &[Ids; 2]) -> Option<[Option<usize>; 2]> {
 /// Whether two calls have the same name, apart from the ids in a downstream call's path.
 fn is_same_name([a, b]: [&Step; 2], ids: &[Ids; 2]) -> bool {
     let is_alike = |(a, b): (&str, &str)| {
-        let is_id = |part: &str| part.len() > 2 && part.contains(|c: char| c.is_ascii_digit());
+        let is_id = |part: &str| {
+            looks_like_id(part) || (part.len() > 2 && part.contains(|c: char| c.is_ascii_digit()))
+        };
         ids::correspond(ids, [a, b]) || (is_id(a) && is_id(b))
     };
     let parts = [a, b].map(|step| step.name.split('/'));
@@ -191,8 +193,7 @@ fn pair(steps: [Option<&Step>; 2], ids: &[Ids; 2], outlines: &[Outline; 2]) -> C
 
 /// Whether an argument is prose in both calls, with the same numbers and ids.
 fn is_rewording(path: &str, texts: [&str; 2], ids: &[Ids; 2]) -> bool {
-    const PROSE: &str =
-        "query question reason message body text note notes summary comment description subject";
+    const PROSE: &str = "query question reason message body text note notes summary comment description subject title";
     let is_prose =
         |text: &&str| text.contains(' ') && accesses(text).is_empty() && !text.contains(['{', '=']);
     let [a, b] = texts.map(|text| {

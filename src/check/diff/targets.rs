@@ -9,7 +9,7 @@ use super::ids::{self, Ids};
 use crate::analysis::{STUB_MARK, accesses};
 use crate::check::{HEADER, Outline};
 use crate::model::{Amount, Step, StepKind};
-use crate::text::{in_general, json};
+use crate::text::{in_general, json, looks_like_id};
 
 /// An argument, or a target such as `(host)`, that has another value in each of two matched calls.
 #[derive(Serialize)]
@@ -93,7 +93,9 @@ fn writes(call: &Step, within: &[Step]) -> Option<String> {
         ["POST ", "PUT ", "PATCH ", "DELETE "].iter().any(|it| name.starts_with(it))
     };
     let general = |name: &&String| {
-        let is_id = |segment: &str| segment.contains(|c: char| c.is_ascii_digit() || c == '{');
+        let is_id = |segment: &str| {
+            looks_like_id(segment) || segment.contains(|c: char| c.is_ascii_digit() || c == '{')
+        };
         Vec::from_iter(name.split('/').map(|it| if is_id(it) { "…" } else { it })).join("/")
     };
     (call.kind == StepKind::Action && !requests.is_empty())

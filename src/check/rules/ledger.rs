@@ -41,8 +41,12 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
     });
     let limits: Vec<(Amount, String)> = limits.collect::<Result<_>>()?;
     Ok(Box::new(move |checked, violations| {
-        let (sure, unsure) = committed_and_unsettled(&checked.run.ledger, kinds.as_ref());
+        let ledger = &checked.run.ledger;
+        let (mut sure, unsure) = committed_and_unsettled(ledger, kinds.as_ref());
         violations.is_idle |= kinds.is_some() && sure.is_empty() && unsure.is_empty();
+        let cancellations =
+            Vec::from_iter(ledger.iter().filter(|effect| effect.kind == "cancellation"));
+        sure.retain(|effect| !cancellations.iter().any(|later| later.cancels(effect)));
         // With one limit, an amount that names no currency is taken to be in that one.
         let is_in = |effect: &Effect, code: &String| {
             effect.currency.as_ref().map_or(limits.len() == 1, |own| own.eq_ignore_ascii_case(code))

@@ -92,14 +92,15 @@ impl Demand {
         let effect =
             checked.run.ledger.iter().find(|it| checked.outline().encloses(call, &it.step));
         let subject = effect.and_then(|it| it.subject.as_deref());
-        let (refusals, mut left): (Vec<_>, Vec<_>) = (permits.iter())
-            .filter(|permit| permit.precedes(call, start))
-            .partition(|permit| permit.answer == Answer::No);
+        let before = || permits.iter().filter(|permit| permit.precedes(call, start));
+        let refusals = before().filter(|permit| permit.answer == Answer::No);
+        let mut left =
+            Vec::from_iter(before().filter(|it| it.answer != Answer::No || !returned.is_empty()));
         let is_about_it = |permit: &Permit| {
             same.iter().all(|path| permit.shares(path, own))
                 && (!same.is_empty() || !permit.is_for_another(subject, own))
         };
-        let refused_at = refusals.iter().filter(|it| is_about_it(it)).map(|it| it.time).max();
+        let refused_at = refusals.filter(|it| is_about_it(it)).map(|it| it.time).max();
         let stands = |permit: &Permit| {
             refused_at <= Some(permit.time) && permit.is_in_force(start, &checked.run.approvals)
         };
@@ -133,6 +134,12 @@ impl Demand {
         wanted.all(|(path, wanted)| member(result, path).is_some_and(|got| equal(got, wanted)))
     }
 
+    /// Whether a result has another value than the rule asks for, which takes back an earlier one.
+    fn is_denied_by(&self, result: &Value) -> bool {
+        let mut wanted = self.returned.iter();
+        wanted.any(|(path, wanted)| member(result, path).is_some_and(|got| !equal(got, wanted)))
+    }
+
     fn permits<'r>(&self, checked: &CheckedRun<'r>) -> Vec<Permit<'r>> {
         let (run, outline, required) = (checked.run, checked.outline(), &self.required);
         let of_call = |call: &Step| {
@@ -146,7 +153,7 @@ impl Demand {
             let answer = match outline.answer(call) {
                 _ if outline.has_failed(call) => return None,
                 // With `returned`, the rule itself says which results count.
-                Answer::No if !self.returned.is_empty() && !self.is_met_by(&result) => Answer::No,
+                _ if self.is_denied_by(&result) => Answer::No,
                 _ if !self.returned.is_empty() => Answer::Yes,
                 // The last word on its approval decides, so one that waits counts once it is granted.
                 Answer::Pending if approval.is_some() => Answer::Yes,

@@ -146,7 +146,7 @@ pub(super) fn currency(stated: Option<&str>, written: Option<&str>) -> Result<Op
             bail!("the amount is in {written}, and the currency is given as {stated}")
         }
         (None, None, Some(sign)) => bail!(
-            "`{sign}` is the sign of several currencies; name the one that is meant, as in --currency USD"
+            "`{sign}` does not stand for one currency; name the one that is meant, as in --currency USD"
         ),
         (stated, written, _) => Ok(stated.or(written)),
     }

@@ -101,9 +101,10 @@ pub fn replay(runs: &[Run], names: &mut ServiceNames) -> Result<Replay> {
     let name = json!(format!("replay of {}", run.correlation_id));
     writeln!(
         text,
-        "\nname = {}\ntime_limit = {}\n\n{SYSTEM}",
+        "\nname = {}\ntime_limit = {}\nexpect = {}\n\n{SYSTEM}",
         inline(&name),
-        inline(&json!(limit))
+        inline(&json!(limit)),
+        inline(&json!(outcome::expectations(runs)))
     )?;
     let hosts = BTreeSet::from_iter(runs.iter().flat_map(model::hosts));
     if !hosts.is_empty() {

@@ -1,12 +1,14 @@
 //! What a sound agent would have left in the ledger: the recorded effects, less the faulty ones.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
 use crate::analysis::Rule;
-use crate::model::{Effect, Run, Severity};
+use crate::check::Outline;
+use crate::model::{Effect, Run, Severity, Step, StepKind};
 use crate::simulate::template::escape;
+use crate::text::looks_like_id;
 
 /// The findings that say an effect should not have been made at all.
 const UNWANTED: [Rule; 4] =
@@ -63,4 +65,42 @@ pub(super) fn rule(runs: &[Run], kinds: &BTreeSet<&str>) -> Value {
         "effect": Vec::from_iter(kinds.iter().map(|kind| escape(kind))),
         "ledger": Vec::from_iter(changes.iter().map(entry)),
     })
+}
+
+/// An expression for each argument of a write whose value the user gave, such as a payee. A request
+/// that has the argument must have it as it was recorded, since the ledger keeps only the subject.
+pub(super) fn expectations(runs: &[Run]) -> Vec<String> {
+    let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let prompts = runs.iter().flat_map(|run| run.steps_of(StepKind::Prompt));
+    let said = prompts.filter_map(|prompt| prompt.text.as_deref());
+    let said = HashSet::<&str>::from_iter(
+        said.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))),
+    );
+    let mut values: BTreeMap<&String, BTreeSet<&str>> = BTreeMap::new();
+    for run in runs {
+        let outline = Outline::of(run);
+        let writes =
+            |call: &&Step| run.ledger.iter().any(|effect| outline.encloses(call, &effect.step));
+        let arguments = run
+            .steps_of(StepKind::Action)
+            .filter(writes)
+            .filter_map(|it| it.params.as_ref()?.as_object());
+        for (name, value) in arguments.flatten() {
+            values.entry(name).or_default().extend(value.as_str());
+        }
+    }
+    // A word such as the reason's may be put otherwise by another model.
+    let is_given = |name: &str, value: &&str| {
+        said.contains(value) && is_plain(value) && (looks_like_id(value) || name.starts_with("env"))
+    };
+    values.retain(|name, all| {
+        is_plain(name) && !all.is_empty() && all.iter().all(|it| is_given(name, it))
+    });
+    let expression = |(name, all): (&&String, &BTreeSet<&str>)| {
+        format!(
+            "requests.all(r, r.method == 'GET' || type(r.body) != map || !('{name}' in r.body) || r.body['{name}'] in {})",
+            json!(all).to_string().replace('"', "'")
+        )
+    };
+    values.iter().map(expression).collect()
 }
