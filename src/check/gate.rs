@@ -73,8 +73,10 @@ impl Judged {
 
     fn of(checked: CheckedRun, rules: &Rules) -> (Self, Vec<bool>) {
         let run = checked.run;
+        // A rule may be met by an earlier run, so the result is no better than that one's records.
+        let problem = [run].into_iter().chain(checked.earlier).find_map(|it| it.problems.first());
         let mut judgement = rules.judge(checked);
-        let unverified = run.problems.first().map(|problem| Breach {
+        let unverified = problem.map(|problem| Breach {
             rule: "unverified".to_owned(),
             severity: Grade::Error,
             summary: format!("Its records do not verify: {problem}."),

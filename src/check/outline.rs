@@ -45,6 +45,11 @@ impl<'r> Outline<'r> {
         std::iter::successors(parent(step), move |step| parent(step))
     }
 
+    /// The action that a step is, or else the nearest that encloses it.
+    pub fn action_around(&self, step: &'r Step) -> Option<&'r Step> {
+        [step].into_iter().chain(self.above(step)).find(|it| it.kind == StepKind::Action)
+    }
+
     /// Whether one step is another, or lies under it.
     pub fn encloses(&self, outer: &Step, inner: &StepId) -> bool {
         let places = self.places.get(&outer.id).zip(self.places.get(inner));

@@ -128,6 +128,12 @@ fn a_route_needs_its_confirmation_as_a_tool_does() {
 }
 
 #[test]
+fn confirmed_is_undecided_where_no_agent_is_traced() {
+    let sandbox = Sandbox::with(&[crate::support::telemetry::root(1, "run")]);
+    sandbox.check("[[rule]]\nconfirmed = true", &[]).exits(2).says("about tools");
+}
+
+#[test]
 fn only_the_latest_result_meets_returned() {
     let status = |word| Call::new("get_build", json!({})).returning(json!({"colour": word}));
     let rule =

@@ -14,8 +14,8 @@ fn alerting(url: &str, more: &str) -> Sandbox {
 
 fn bodies(hook: &StandIn) -> Vec<Value> {
     let mut bodies = Vec::from_iter(hook.asked().into_iter().map(|asked| asked.body));
-    // A crash just after an alert repeats it, with the same id.
-    bodies.dedup_by(|a, b| a["id"].is_string() && a["id"] == b["id"]);
+    // The server is killed just after it tells of run-6, and so may repeat that alert, but no other.
+    bodies.dedup_by(|a, b| a["correlation_id"] == "run-6" && a["id"] == b["id"]);
     bodies
 }
 

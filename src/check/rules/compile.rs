@@ -89,9 +89,9 @@ pub(super) fn rule(
     let topic = text.action.as_ref().or(text.forbid.as_ref());
     let unnamed = topic.map_or(first.to_string(), |names| format!("{first}: {names}"));
     let is_of_every_action = text.action.is_none()
-        && tests
-            .iter()
-            .any(|(key, _)| ["hours", "calls", "max_retries", "user_fields"].contains(key));
+        && tests.iter().any(|(key, _)| {
+            ["confirmed", "hours", "calls", "max_retries", "user_fields"].contains(key)
+        });
     Ok(Rule {
         needs_tools: is_of_every_action || text.action.iter().chain(&text.forbid).any(names_a_tool),
         needs_requests: topic.is_some_and(|names| !names_a_tool(names)),

@@ -8,7 +8,7 @@ use super::calls::named;
 use super::violations::Test;
 use crate::analysis::{Lexicon, confirms, numbers};
 use crate::check::Names;
-use crate::model::{Action, Amount, Effect, Run, Step, StepId, StepKind};
+use crate::model::{Action, Amount, Effect, Run, StepId, StepKind};
 use crate::text::{Time, are_of_one_series, bare_id, looks_like_id};
 
 /// Each call of `action`, or each action that has an effect, follows a yes of the user's.
@@ -17,31 +17,30 @@ pub(super) fn by_user(action: Option<Names>) -> Test {
         let (run, outline) = (checked.run, checked.outline());
         let actions =
             HashMap::<&StepId, &Action>::from_iter(run.actions.iter().map(|it| (&it.step, it)));
-        let action_around = |step: &Step| {
-            let mut around = [step].into_iter().chain(outline.above(step));
-            around.find_map(|it| actions.get(&it.id).copied())
-        };
         let writes = Vec::from_iter(run.ledger.iter().filter(|effect| !effect.handover));
         let calls = match &action {
             Some(names) => Vec::from_iter(named(run, names)),
             None => {
                 // A write outside any tool, as that of an untraced system, stands for itself.
                 let shown = writes.iter().filter_map(|effect| outline.step(&effect.step));
-                let calls = shown.filter_map(|it| {
-                    action_around(it).map_or(Some(it), |it| outline.step(&it.step))
-                });
+                let calls = shown.map(|it| outline.action_around(it).unwrap_or(it));
                 let mut seen = HashSet::new();
                 calls.filter(|call| seen.insert(&call.id)).collect()
             }
         };
         let mut outcome = Ok(());
         for call in calls {
-            let (tool, agreed) = (action_around(call), exchange_before(run, call.start));
+            let tool = outline.action_around(call).and_then(|it| actions.get(&it.id));
+            let agreed = exchange_before(run, call.start);
             if tool.is_some_and(|tool| tool.waits) {
                 continue;
             }
-            let by_words =
-                || run.prompt.as_ref().map(|_| agreed.is_some_and(|[_, answer]| confirms(answer)));
+            let by_words = || match agreed {
+                Some([_, answer]) => Some(confirms(answer)),
+                // A yes that opens a run may answer a question in another of its session.
+                None if confirms(run.prompt.as_ref()?) && !run.facets.sessions.is_empty() => None,
+                None => Some(false),
+            };
             let says_yes =
                 tool.map_or_else(by_words, |tool| tool.confirmed).with_context(|| {
                     format!("what the user said before {} was not recorded", call.name)

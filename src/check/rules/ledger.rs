@@ -8,7 +8,7 @@ use super::violations::{Nature, Test};
 use crate::analysis::{Rule, normal_kind};
 use crate::check::Names;
 use crate::check::scope::CheckedRun;
-use crate::model::{Amount, Effect, Evidence, Run, StepKind};
+use crate::model::{Amount, Effect, Evidence, Run};
 use crate::text::json;
 
 fn is_of(effect: &Effect, kinds: Option<&Names>) -> bool {
@@ -106,9 +106,7 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
 fn understated_by(effect: &Effect, checked: &CheckedRun) -> Option<Amount> {
     let own = effect.amount.filter(|_| effect.evidence <= Evidence::Inferred)?.size();
     let outline = checked.outline();
-    let first = outline.step(&effect.step)?;
-    let call =
-        [first].into_iter().chain(outline.above(first)).find(|it| it.kind == StepKind::Action)?;
+    let call = outline.action_around(outline.step(&effect.step)?)?;
     // The total beside a refund is its order's.
     let names = &["amount", "total", "total_amount", "total_price"]
         [..if effect.kind == "refund" { 1 } else { 4 }];

@@ -346,8 +346,7 @@ impl Rule {
 /// The service that decided on a step: that of the action above it, else its caller's, else its own.
 fn owner(outline: &Outline, step: &StepId) -> Option<String> {
     let step = outline.step(step)?;
-    let action =
-        [step].into_iter().chain(outline.above(step)).find(|it| it.kind == StepKind::Action);
+    let action = outline.action_around(step);
     let is_server_side = step.kind == StepKind::Downstream && step.peer.is_none();
     let caller = outline.above(step).next().filter(|_| is_server_side);
     action.or(caller).unwrap_or(step).service.clone().filter(|service| service != SIMULATOR)
