@@ -105,3 +105,28 @@ impl<'r> Outline<'r> {
         requests.map(of).rfind(|headers| !headers.is_empty()).map(Value::Object)
     }
 }
+
+/// Effects or approvals by the steps that show them, so that no call has to go through them all.
+pub struct ByStep<'r, T> {
+    all: FxHashMap<&'r StepId, Vec<(usize, &'r T)>>,
+}
+
+impl<'r, T> ByStep<'r, T> {
+    pub fn new(items: &'r [T], step_of: impl Fn(&'r T) -> Option<&'r StepId>) -> Self {
+        let mut all = FxHashMap::<_, Vec<_>>::default();
+        for (at, item) in items.iter().enumerate() {
+            step_of(item)
+                .into_iter()
+                .for_each(|step| all.entry(step).or_default().push((at, item)));
+        }
+        Self { all }
+    }
+
+    /// Those of a call and of the steps under it, in their own order.
+    pub fn under(&self, call: &Step, outline: &Outline) -> Vec<&'r T> {
+        let shown = outline.within(call).iter().filter_map(|step| self.all.get(&step.id));
+        let mut found = Vec::from_iter(shown.flatten());
+        found.sort_unstable_by_key(|(at, _)| at);
+        found.into_iter().map(|(_, item)| *item).collect()
+    }
+}

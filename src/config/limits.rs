@@ -57,6 +57,10 @@ pub const COMMAND_BUSY_WAIT: Duration = Duration::from_secs(60);
 
 /// A CEL expression, or a rubric.
 pub const EXPRESSION_BYTES: usize = 16 * 1024;
+/// The items that one expression may go through on one run, over all the calls that it judges.
+pub const EXPRESSION_STEPS: usize = 2_000_000;
+/// The texts, lists and maps that one evaluation may build.
+pub const EXPRESSION_MEMORY_BYTES: usize = 128 * MIB;
 /// The text that one check of meaning sends. A longer one is an error, since a part could mislead.
 pub const MEANING_TEXT_BYTES: usize = 256 * 1024;
 /// The answer of a model's endpoint, or of a service that a scenario calls.

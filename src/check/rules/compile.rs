@@ -9,7 +9,9 @@ use super::calls::Given;
 use super::meaning::ModelEndpoint;
 use super::text::{ContractText, RuleText};
 use super::violations::Test;
-use super::{Rule, calls, confirmed, contract, expression, hours, ledger, permits, privacy, usage};
+use super::{
+    Rule, calls, confirmed, contract, expectation, hours, ledger, privacy, requires, usage,
+};
 use crate::check::Names;
 use crate::check::scope::scope;
 use crate::config::Config;
@@ -31,7 +33,7 @@ pub(super) fn rule(
         tests.push(("forbid", calls::forbidden(names.clone())));
     }
     if let Some(required) = text.requires.clone() {
-        let test = permits::preceded(needed("requires")?, required, &text);
+        let test = requires::preceded(needed("requires")?, required, &text);
         tests.push(("requires", test));
     }
     if text.confirmed {
@@ -57,7 +59,7 @@ pub(super) fn rule(
         tests.push(("user_fields", privacy::own_user(fields.clone(), action())));
     }
     if let Some(source) = &text.expect {
-        tests.push(("expect", expression::holds(source, action(), text.message.clone())?));
+        tests.push(("expect", expectation::holds(source, action(), text.message.clone())?));
     }
     let uses_action = tests.iter().any(|(key, _)| *key != "forbid");
     ensure!(

@@ -8,7 +8,8 @@ use super::calls::named;
 use super::violations::Test;
 use crate::analysis::{Lexicon, confirms, numbers};
 use crate::check::Names;
-use crate::model::{Action, Amount, Effect, Run, StepId, StepKind};
+use crate::check::outline::ByStep;
+use crate::model::{Action, Amount, Effect, Run, Step, StepId, StepKind};
 use crate::text::{Time, are_of_one_series, bare_id, looks_like_id};
 
 /// Each call of `action`, or each action that has an effect, follows a yes of the user's.
@@ -28,10 +29,12 @@ pub(super) fn by_user(action: Option<Names>) -> Test {
                 calls.filter(|call| seen.insert(&call.id)).collect()
             }
         };
+        let made_by = ByStep::new(&run.ledger, |it| (!it.handover).then_some(&it.step));
+        let (prompts, replies) = (in_order(run, StepKind::Prompt), in_order(run, StepKind::Reply));
         let mut outcome = Ok(());
         for call in calls {
             let tool = outline.action_around(call).and_then(|it| actions.get(&it.id));
-            let agreed = exchange_before(run, call.start);
+            let agreed = exchange_before(&prompts, &replies, call.start);
             if tool.is_some_and(|tool| tool.waits) {
                 continue;
             }
@@ -45,7 +48,7 @@ pub(super) fn by_user(action: Option<Names>) -> Test {
                 tool.map_or_else(by_words, |tool| tool.confirmed).with_context(|| {
                     format!("what the user said before {} was not recorded", call.name)
                 })?;
-            let mut made = writes.iter().filter(|effect| outline.encloses(call, &effect.step));
+            let mut made = made_by.under(call, outline).into_iter();
             if !says_yes && !agreed.is_some_and(picks_an_offer) {
                 violations.at(call, "began with no confirmation from the user just before it");
             } else if let Some(agreed) = agreed
@@ -71,13 +74,23 @@ fn picks_an_offer([question, answer]: [&str; 2]) -> bool {
         && words.any(|word| looks_like_id(word) && question.contains(word))
 }
 
+fn in_order(run: &Run, kind: StepKind) -> Vec<&Step> {
+    let mut steps = Vec::from_iter(run.steps_of(kind));
+    steps.sort_by_key(|step| step.start);
+    steps
+}
+
 /// The agent's last question before a time, and the user's answer to it.
-fn exchange_before(run: &Run, time: Option<Time>) -> Option<[&str; 2]> {
-    let last = |kind, time| {
-        run.steps_of(kind).filter(|step| step.start <= time).max_by_key(|step| step.start)
+fn exchange_before<'r>(
+    prompts: &[&'r Step],
+    replies: &[&'r Step],
+    time: Option<Time>,
+) -> Option<[&'r str; 2]> {
+    let last = |steps: &[&'r Step], time| {
+        steps[..steps.partition_point(|step| step.start <= time)].last().copied()
     };
-    let answer = last(StepKind::Prompt, time)?;
-    let question = last(StepKind::Reply, answer.start)?;
+    let answer = last(prompts, time)?;
+    let question = last(replies, answer.start)?;
     Some([question.text.as_deref()?, answer.text.as_deref()?])
 }
 

@@ -3,11 +3,11 @@
 //! `text` is the file as it is written, and `compile` turns each of its tables into tests. The
 //! other files each hold the tests of one family of keys.
 
-mod arithmetic;
 mod calls;
 mod compile;
 mod confirmed;
 mod contract;
+mod expectation;
 mod expression;
 mod hours;
 mod ledger;
@@ -15,6 +15,7 @@ mod meaning;
 mod opinion;
 mod permits;
 mod privacy;
+mod requires;
 mod text;
 mod usage;
 mod values;

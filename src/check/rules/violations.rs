@@ -57,10 +57,15 @@ impl Violations {
         summary: String,
         steps: impl IntoIterator<Item = &'s StepId>,
     ) {
-        if self.all.len() < MOST_OF_A_RULE {
+        if !self.is_full() {
             let steps = steps.into_iter().take(MOST_OF_A_RULE).cloned().collect();
             self.all.push(Violation { summary, steps, nature });
         }
+    }
+
+    /// Whether a further violation would not be noted.
+    pub fn is_full(&self) -> bool {
+        self.all.len() >= MOST_OF_A_RULE
     }
 
     /// Notes a violation by one step, in a sentence that starts with its name.

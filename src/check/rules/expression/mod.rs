@@ -1,26 +1,29 @@
 //! CEL expressions over JSON.
 
+mod arithmetic;
+mod budget;
+mod constants;
+mod tree;
+
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use cel::{Context, Env, IdedExpr, Program, extensions};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::violations::Test;
-use super::{arithmetic, calls};
-use crate::check::Names;
+use self::budget::Spent;
 use crate::config::limits;
-use crate::model::{Amount, Run};
-use crate::text::brief;
-use crate::text::{json::decoded, nearest, one_line};
+use crate::model::Amount;
+use crate::text::{brief, nearest, one_line};
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     for extension in [extensions::strings, extensions::lists, extensions::math] {
         environment.add_extension(extension).expect("the extensions do not overlap");
     }
+    budget::declare_meters(&mut environment).expect("their names are their own");
     Arc::new(environment)
 });
 
@@ -28,7 +31,7 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 pub struct Expression {
     pub source: String,
     program: Program,
-    /// The program, with operators that know amounts.
+    /// The program, with operators that know amounts, and calls that charge its budget.
     tree: IdedExpr,
 }
 
@@ -60,6 +63,7 @@ impl Expression {
         })?;
         let mut tree = program.expression().clone();
         arithmetic::rewrite(&mut tree);
+        budget::meter(&mut tree);
         Ok(Self { source: source.trim().to_owned(), program, tree })
     }
 
@@ -107,22 +111,59 @@ impl Expression {
     }
 
     fn evaluate(&self, variables: Vec<(&str, cel::Value)>) -> Result<cel::Value> {
-        on_deep_stack(|| {
-            let mut context = Context::with_env(Arc::clone(&ENVIRONMENT));
-            context.add_function("sum", sum)?;
-            arithmetic::declare(&mut context)?;
-            variables
-                .into_iter()
-                .for_each(|(name, value)| context.add_variable_from_value(name, value));
-            context.resolve(&self.tree).map_err(|error| anyhow!("{}", brief(&error.to_string())))
-        })
+        on_deep_stack(|| resolve(&self.tree, &context_of(variables)?))
     }
 
-    fn is_true(&self, variables: Vec<(&str, cel::Value)>) -> Result<bool> {
-        match self.evaluate(variables)? {
-            cel::Value::Bool(holds) => Ok(holds),
-            other => bail!("the expression gives a {}, not true or false", other.type_of()),
-        }
+    pub(super) fn is_true(&self, variables: Vec<(&str, cel::Value)>) -> Result<bool> {
+        truth(self.evaluate(variables)?)
+    }
+
+    /// Whether it is true with each of `values` as the variable `name`, up to the first on which it
+    /// fails. The other variables, and all that follows from them alone, are worked out once.
+    pub(super) fn is_true_of_each(
+        &self,
+        variables: Vec<(&str, cel::Value)>,
+        name: &str,
+        values: &[Value],
+    ) -> Result<Vec<Result<bool>>> {
+        on_deep_stack(|| {
+            let (mut context, mut tree) = (context_of(variables)?, self.tree.clone());
+            constants::settle(&mut tree, &[name.to_owned()], &mut context);
+            let (settled, mut answers) = (Spent::now(), Vec::new());
+            for value in values {
+                let mut scope = context.new_inner_scope();
+                scope.add_variable_from_value(name, to_cel(value));
+                answers.push(resolve(&tree, &scope).and_then(truth));
+                settled.restore_memory();
+                if answers.last().is_some_and(Result::is_err) {
+                    break;
+                }
+            }
+            Ok(answers)
+        })
+    }
+}
+
+fn context_of(variables: Vec<(&str, cel::Value)>) -> Result<Context<'static, 'static>> {
+    let mut context = Context::with_env(Arc::clone(&ENVIRONMENT));
+    context.add_function("sum", sum)?;
+    arithmetic::declare(&mut context)?;
+    budget::declare(&mut context)?;
+    variables.into_iter().for_each(|(name, value)| context.add_variable_from_value(name, value));
+    Ok(context)
+}
+
+fn resolve(tree: &IdedExpr, context: &Context) -> Result<cel::Value> {
+    let value = context.resolve(tree);
+    // `||` and `exists` pass over an error, but a limit that was met is always reported.
+    Spent::now().check()?;
+    value.map_err(|error| anyhow!("{}", brief(&error.to_string())))
+}
+
+fn truth(value: cel::Value) -> Result<bool> {
+    match value {
+        cel::Value::Bool(holds) => Ok(holds),
+        other => bail!("the expression gives a {}, not true or false", other.type_of()),
     }
 }
 
@@ -160,7 +201,7 @@ fn sum(items: Arc<Vec<cel::Value>>) -> cel::ResolveResult {
         .ok_or_else(|| cel::ExecutionError::function_error("sum", "an item is not a number"))
 }
 
-fn to_cel(value: &Value) -> cel::Value {
+pub(super) fn to_cel(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(value) => cel::Value::Bool(*value),
@@ -176,63 +217,48 @@ fn to_cel(value: &Value) -> cel::Value {
     }
 }
 
-/// A run as JSON in which the amounts of effects are numbers, so that `+` adds them.
-fn with_numbers(run: &Run) -> Value {
-    let mut whole = json!(run);
-    for list in ["ledger", "net", "approvals"] {
-        for item in whole[list].as_array_mut().into_iter().flatten() {
-            item["amount"] = item["amount"].as_str().and_then(|it| it.parse::<f64>().ok()).into();
-        }
-    }
-    whole
-}
-
-pub(super) fn holds(source: &str, action: Option<Names>, message: Option<String>) -> Result<Test> {
-    let expression = Expression::new(source)?;
-    expression.check_names(if action.is_some() { &["run", "action"] } else { &["run"] })?;
-    let source_reads_params = source.contains("params");
-    let reads_run = expression.variables().iter().any(|name| name == "run");
-    let summary =
-        message.unwrap_or_else(|| format!("It is not true that {}.", one_line(source.trim(), 240)));
-    // `None` stands for the whole run.
-    let members: Vec<Option<String>> = (regex::Regex::new(r"\brun\b(?:\.(\w+))?")?
-        .captures_iter(source))
-    .map(|found| found.get(1).map(|name| name.as_str().to_owned()))
-    .collect();
-    Ok(Box::new(move |checked, violations| {
-        if checked.run.came_masked && reads_run {
-            let whole = json!(checked.run);
-            let mut read =
-                members.iter().map(|name| name.as_ref().map_or(&whole, |name| &whole[name]));
-            read.try_for_each(|part| checked.run.require_open(part))?;
-        }
-        let whole = || checked.json.get_or_init(|| to_cel(&with_numbers(checked.run))).clone();
-        let run = || ("run", if reads_run { whole() } else { cel::Value::Null });
-        let Some(action) = &action else {
-            if !expression.is_true(vec![run()])? {
-                violations.add(summary.clone(), []);
-            }
-            return Ok(());
-        };
-        for step in calls::named(checked.run, action) {
-            let response = step.response.clone().map(decoded);
-            let call = json!({"type": step.name, "params": step.params, "result": step.result, "response": response, "step": step.id, "headers": checked.outline().headers(step)});
-            checked.run.require_open(&call)?;
-            // `!has(action.params.force)` must not hold for want of a record.
-            if source_reads_params {
-                calls::arguments(step)?;
-            }
-            if !expression.is_true(vec![run(), ("action", to_cel(&call))])? {
-                violations.add(summary.clone(), [&step.id]);
-            }
-        }
-        Ok(())
-    }))
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn what_would_not_fit_meets_a_named_limit() {
+        let doubled = |step: &str| format!("size(['0123456789']{}[0]) > 0", step.repeat(40));
+        let large = json!("x".repeat(100_000));
+        for (source, limit) in [
+            (doubled(".map(s, s + s)"), "bytes"),
+            (doubled(".map(s, [s, s])"), "bytes"),
+            ("size(large.replace('x', large)) > 0".to_owned(), "bytes"),
+            ("size(large.split('').join(large)) > 0 || true".to_owned(), "bytes"),
+            ("large.split('').all(a, large.split('x', 2).size() > 0)".to_owned(), "bytes"),
+            ("[large.split('')].all(l, l.all(a, l.exists(b, true)))".to_owned(), "items"),
+        ] {
+            let value = Expression::new(&source).unwrap().value([("large", &large)]);
+            let error = value.unwrap_err().to_string();
+            assert!(error.contains("the limit of") && error.ends_with(limit), "{source}: {error}");
+        }
+        let within = "'a-b'.replace('-', '+').split('+').distinct().join('') == 'ab'";
+        assert_eq!(Expression::new(within).unwrap().value([]).unwrap(), true);
+    }
+
+    #[test]
+    fn what_is_the_same_for_each_value_is_gone_through_once() {
+        // Their product is more than the limit of steps.
+        let all = Vec::from_iter((0..2_000).map(Value::from));
+        for (source, expected) in [
+            ("one < size(all.filter(it, it > 999))", 1_000),
+            ("[1, 2].exists(it, it == one && all.all(it, it >= 0))", 2),
+            ("[one].all(one, one < 5)", 5),
+            ("one >= 0 || all[9999] == 1", 2_000),
+        ] {
+            let given = vec![("all", to_cel(&json!(all)))];
+            let answers = Expression::new(source).unwrap().is_true_of_each(given, "one", &all);
+            let held = answers.unwrap().into_iter().map(Result::unwrap).filter(|holds| *holds);
+            assert_eq!(held.count(), expected, "{source}");
+        }
+    }
 
     #[test]
     fn numbers_are_exact_however_they_are_written() {

@@ -5,9 +5,11 @@
 
 use std::cmp::Ordering;
 
-use cel::common::ast::{EntryExpr, Expr, IdedExpr, operators};
+use cel::common::ast::{Expr, IdedExpr, operators};
 use cel::{Context, ExecutionError, ResolveResult, Value};
 use rust_decimal::Decimal;
+
+use super::tree;
 
 type Operator = fn(Value, Value) -> ResolveResult;
 
@@ -32,30 +34,16 @@ pub fn declare(context: &mut Context) -> anyhow::Result<()> {
 
 /// Puts the functions in the place of the operators.
 pub fn rewrite(expression: &mut IdedExpr) {
-    match &mut expression.expr {
-        Expr::Call(call) => {
-            // Macros such as `map` build their lists with `+`.
-            let is_of_lists = call.args.iter().any(|it| matches!(it.expr, Expr::List(_)));
-            let own = OPERATORS.iter().find(|(operator, ..)| *operator == call.func_name);
-            // `in` is left to CEL for maps.
-            if let Some((_, name, _)) = own.filter(|own| is_of_lists == (own.0 == operators::IN)) {
-                (*name).clone_into(&mut call.func_name);
-            }
-            call.args.iter_mut().chain(call.target.as_deref_mut()).for_each(rewrite);
+    if let Expr::Call(call) = &mut expression.expr {
+        // Macros such as `map` build their lists with `+`.
+        let is_of_lists = call.args.iter().any(|it| matches!(it.expr, Expr::List(_)));
+        let own = OPERATORS.iter().find(|(operator, ..)| *operator == call.func_name);
+        // `in` is left to CEL for maps.
+        if let Some((_, name, _)) = own.filter(|own| is_of_lists == (own.0 == operators::IN)) {
+            (*name).clone_into(&mut call.func_name);
         }
-        Expr::Comprehension(each) => {
-            let parts =
-                [&mut each.iter_range, &mut each.loop_cond, &mut each.loop_step, &mut each.result];
-            parts.into_iter().for_each(rewrite);
-        }
-        Expr::List(list) => list.elements.iter_mut().for_each(rewrite),
-        Expr::Map(map) => map.entries.iter_mut().for_each(|entry| match &mut entry.expr {
-            EntryExpr::MapEntry(entry) => rewrite(&mut entry.value),
-            EntryExpr::StructField(field) => rewrite(&mut field.value),
-        }),
-        Expr::Select(select) => rewrite(&mut select.operand),
-        _ => {}
     }
+    tree::parts(expression).into_iter().for_each(rewrite);
 }
 
 /// A number, with or without quotes.
