@@ -1,5 +1,6 @@
 -- index/*/runs.db. All of it is computed from the chain, and it has no migrations: a release that
 -- changes it builds a new one. Lists of positions are ascending, and stored as varint differences.
+-- A blob that is called compact is JSON in a zstd frame; see src/index/compact.rs.
 
 CREATE TABLE state (
     only INTEGER PRIMARY KEY CHECK (only = 1),
@@ -13,15 +14,17 @@ CREATE TABLE state (
     -- Erased content may linger in some file until this is cleared.
     unscrubbed INTEGER NOT NULL,
     -- When the last record that was taken in was chained.
-    time INTEGER
+    time INTEGER,
+    -- The last erasure before this index began. What that and earlier ones erased was never taken in.
+    erased_before INTEGER
 ) STRICT;
 
 -- Records that were chained long after the one before them, or long before it, with both times.
 CREATE TABLE jumps (position INTEGER PRIMARY KEY, earlier INTEGER NOT NULL, later INTEGER NOT NULL) STRICT;
 
--- A trace, or the records that have a correlation id and no trace.
+-- A trace, or the records that have a correlation id and no trace. See src/index/trace_groups.rs.
 CREATE TABLE trace_groups (
-    name TEXT NOT NULL UNIQUE,
+    name BLOB NOT NULL UNIQUE,
     members BLOB NOT NULL,
     -- The first member that is not yet divided among runs, when it was chained, and how many there are.
     unsettled_from INTEGER,
@@ -31,9 +34,17 @@ CREATE TABLE trace_groups (
     last INTEGER NOT NULL,
     -- When its last member was chained.
     touched INTEGER NOT NULL,
-    has_root INTEGER NOT NULL
+    has_root INTEGER NOT NULL,
+    -- A settled member has a correlation id, so links move nothing.
+    has_id INTEGER NOT NULL,
+    -- The unsettled members could go to any run. If not, they go to its parts or to those in `awaited`.
+    may_go_anywhere INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX trace_groups_unsettled ON trace_groups (last) WHERE unsettled_from IS NOT NULL;
+
+-- The runs that the unsettled members of a trace group name. Other runs are sealed meanwhile.
+CREATE TABLE awaited (id TEXT NOT NULL, trace_group INTEGER NOT NULL, PRIMARY KEY (id, trace_group)) STRICT, WITHOUT ROWID;
+CREATE INDEX awaited_by_trace_group ON awaited (trace_group);
 
 -- One trace group's members of one run. Heads are those whose parent is in another run.
 CREATE TABLE run_parts (
@@ -84,17 +95,39 @@ CREATE TABLE runs (
     successor INTEGER,
     sealed_members BLOB NOT NULL DEFAULT x'',
     facets TEXT NOT NULL DEFAULT '',
-    summary TEXT,
+    -- Compact.
+    summary BLOB,
     -- The last import or withdrawal that changed its summary. A seal before that is out of date.
-    restated INTEGER
+    restated INTEGER,
+    is_health_check INTEGER NOT NULL DEFAULT 0,
+    -- The number of its members when it was last read. A large run is not read again before `rests_until`.
+    records INTEGER NOT NULL DEFAULT 0,
+    rests_until INTEGER,
+    -- The generation at its last reading or seal, by which a server's figures follow it.
+    revised INTEGER NOT NULL DEFAULT 0,
+    -- What it adds to the metrics; compact.
+    sample BLOB
 ) STRICT;
-CREATE INDEX runs_by_start ON runs (start, end, status, arrived) WHERE status IS NOT NULL;
+CREATE INDEX runs_by_start ON runs (start, end, status, arrived, is_health_check) WHERE status IS NOT NULL;
+CREATE INDEX runs_by_revision ON runs (revised);
+CREATE INDEX runs_by_erasure ON runs (erasure) WHERE erasure IS NOT NULL;
 CREATE INDEX runs_by_change ON runs (changed);
 CREATE INDEX runs_by_seal ON runs (seal) WHERE seal IS NOT NULL;
 CREATE INDEX runs_restated ON runs (number) WHERE restated > seal;
 CREATE INDEX runs_unsealed ON runs (touched) WHERE unsealed;
 
--- What the list of causes reads of every run that is not erased. It is apart from `runs`, whose rows
+-- Large runs whose row in `runs` is out of date. They are read without the lock, and not too often.
+CREATE TABLE deferred (
+    run INTEGER PRIMARY KEY,
+    -- Its records changed, and not only its neighbours.
+    is_changed INTEGER NOT NULL,
+    restated INTEGER,
+    -- The generation at which it was last put off, and the one at which a reader last took it up.
+    marked INTEGER NOT NULL,
+    taken INTEGER NOT NULL
+) STRICT;
+
+-- What the list of causes reads of every run but erased ones and health checks. It is apart from `runs`, whose rows
 -- are too large to go through quickly. `trouble` is JSON, and null without an error or a doubt.
 CREATE TABLE setups (
     run INTEGER PRIMARY KEY,
@@ -104,10 +137,10 @@ CREATE TABLE setups (
     trouble TEXT
 ) STRICT;
 
--- The effects of a run that other runs' findings may rest on, as JSON.
-CREATE TABLE facts (run INTEGER PRIMARY KEY, effects TEXT NOT NULL) STRICT;
+-- The effects of a run that other runs' findings may rest on; compact.
+CREATE TABLE facts (run INTEGER PRIMARY KEY, effects BLOB NOT NULL) STRICT;
 
--- What each run hands on to the later runs of its session, as JSON, in three parts: failed calls,
+-- What each run hands on to the later runs of its session, in three compact parts: failed calls,
 -- deeds and authority. Every run of a session has the first. A session is named by a hash.
 CREATE TABLE turns (
     session INTEGER NOT NULL,
@@ -115,7 +148,7 @@ CREATE TABLE turns (
     start INTEGER NOT NULL,
     tiebreak INTEGER NOT NULL,
     run INTEGER NOT NULL,
-    carried TEXT NOT NULL,
+    carried BLOB NOT NULL,
     PRIMARY KEY (session, part, start, tiebreak)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX turns_of_run ON turns (run);
@@ -150,7 +183,9 @@ CREATE TABLE ledger_rows (
     -- Some run has, or had, its correlation id or one of its keys. The others need no second look.
     is_sought INTEGER NOT NULL,
     -- Its import, if that is of format 1 and so lists no rows.
-    import INTEGER
+    import INTEGER,
+    -- Its time and then its keys in `ledger_keys`, 8 bytes each. An erased row no longer says them.
+    keys BLOB NOT NULL
 ) STRICT;
 CREATE INDEX ledger_rows_of_entry ON ledger_rows (entry);
 CREATE INDEX ledger_rows_of_id ON ledger_rows (correlation_id) WHERE correlation_id IS NOT NULL;
@@ -205,3 +240,16 @@ CREATE TABLE sealed_rows (
 
 -- Logs with neither a trace nor a correlation id.
 CREATE TABLE loose_logs (position INTEGER PRIMARY KEY) STRICT;
+
+-- The buckets of positions that have loose logs or ledger rows. The text index has each one's words
+-- as one document, so that an erasure need not read them all.
+CREATE TABLE stray_buckets (
+    bucket INTEGER PRIMARY KEY,
+    -- The generation at its last change, and when its first such record was chained.
+    changed INTEGER NOT NULL,
+    earliest INTEGER NOT NULL
+) STRICT;
+CREATE INDEX stray_buckets_by_change ON stray_buckets (changed);
+
+-- The buckets in which an unerased record refers to a source. A source that has none is unused.
+CREATE TABLE source_uses (source INTEGER NOT NULL, bucket INTEGER NOT NULL, PRIMARY KEY (source, bucket)) STRICT, WITHOUT ROWID;

@@ -51,19 +51,25 @@ pub struct Workload {
 impl Workload {
     /// Run `n` is `run-SEED-n`, and its prompt has the word `needleSEEDxn`.
     pub fn make(dir: &Path, seed: u64, shape: Shape) -> Self {
-        let path = dir.join(format!("workload-{seed}"));
-        let (mut file, mut bytes) = (BufWriter::new(File::create(&path).unwrap()), 0);
-        let mut spans = in_order_of_ending(seed, shape).take(shape.spans).peekable();
+        let spans = in_order_of_ending(seed, shape).take(shape.spans);
+        Self::of(dir.join(format!("workload-{seed}")), spans, shape.batch)
+    }
+
+    /// These spans, `batch` in each request.
+    pub fn of(path: PathBuf, spans: impl Iterator<Item = Span>, batch: usize) -> Self {
+        let mut file = BufWriter::new(File::create(&path).unwrap());
+        let (mut spans, mut workload) = (spans.peekable(), Self { path, spans: 0, bytes: 0 });
         while spans.peek().is_some() {
-            let mut batch: Vec<Span> = spans.by_ref().take(shape.batch).collect();
+            let mut batch: Vec<Span> = spans.by_ref().take(batch).collect();
             batch.sort_by_key(|span| span.scope);
             let request = telemetry::request(&batch);
             file.write_all(&(request.len() as u32).to_be_bytes()).unwrap();
             file.write_all(&request).unwrap();
-            bytes += request.len();
+            workload.spans += batch.len();
+            workload.bytes += request.len();
         }
         file.flush().unwrap();
-        Self { path, spans: shape.spans, bytes }
+        workload
     }
 
     pub fn requests(&self) -> impl Iterator<Item = Bytes> + Send + use<> {
@@ -118,7 +124,7 @@ fn in_order_of_ending(seed: u64, shape: Shape) -> impl Iterator<Item = Span> {
 }
 
 /// Invented words whose frequencies follow Zipf's law, the common ones short.
-pub struct Language(Vec<String>);
+pub struct Language(pub Vec<String>);
 
 impl Language {
     pub fn new() -> Self {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::{Map, Value};
+
 use super::approvals::Approvals;
 use super::arguments::Arguments;
 use super::classify::Classifier;
@@ -14,6 +16,7 @@ use super::ledgers::Ledgers;
 use super::lexicon::Lexicon;
 use super::observe::Call;
 use super::particulars::Particulars;
+use super::steps::Detail;
 use super::{
     Claimed, Members, actions, bounded_id, calls, conversation, facts, resolve, review, simulation,
     steps, tree,
@@ -23,7 +26,7 @@ use crate::config::Config;
 use crate::model::facts::{Carried, CarriedPart, Confirmation, Facts, Tracked};
 use crate::model::{
     Action, Approval, Effect, Evidence, Facets, Finding, Net, PROMPT_VERSIONS, PassedOver, Run,
-    Setup, Severity, Status, Summary, Timestamps,
+    Setup, Severity, Status, Step, Summary, Timestamps,
 };
 use crate::text::{Time, json};
 
@@ -158,16 +161,26 @@ impl<'a> Reading<'a> {
         self.tree.is_complete()
     }
 
-    /// The run with its steps.
-    pub fn run(&self, context: &Context) -> Run {
-        let (steps, resources) = steps::build(&steps::Parts {
+    fn steps(&self, detail: Detail) -> (Vec<Step>, Vec<Map<String, Value>>) {
+        steps::build(&steps::Parts {
             tree: &self.tree,
             log_steps: &self.log_steps,
             calls: &self.calls,
             conversation: &self.conversation,
             actions: &self.actions,
             facts: &self.facts,
-        });
+            detail,
+        })
+    }
+
+    /// The run's outline with bare steps, which is enough to list and to measure it.
+    pub fn skeleton(&self, context: &Context) -> Run {
+        Run { steps: self.steps(Detail::Bare).0, ..self.outline(context) }
+    }
+
+    /// The run with its steps.
+    pub fn run(&self, context: &Context) -> Run {
+        let (steps, resources) = self.steps(Detail::Full);
         let mut run =
             Run { steps, resources, passed_over: self.passed_over(), ..self.outline(context) };
         let retries: rustc_hash::FxHashMap<_, _> =
@@ -207,7 +220,7 @@ impl<'a> Reading<'a> {
         };
         let action = |(at, action): (usize, &actions::Action)| Action {
             name: action.name.clone(),
-            params: serde_json::Value::Null,
+            params: Value::Null,
             result: action.outcome,
             response: None,
             step: action.step.clone(),

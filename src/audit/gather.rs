@@ -11,7 +11,7 @@ use crate::chain::format::admin::Action;
 use crate::chain::format::{Audit, LedgerImport, LedgerRow};
 use crate::chain::{Kind, Position, Problem, Problems, Record, Seal};
 use crate::config::Config;
-use crate::index::{Diverged, Located, RunNumber, View, grouping_key_of};
+use crate::index::{Diverged, Located, RunNumber, RunRow, View, grouping_key_of};
 use crate::store::Snapshot;
 
 /// One run's records and seals, each proved against the signed head.
@@ -19,11 +19,20 @@ pub(super) struct Gathered {
     pub number: Option<RunNumber>,
     pub members: Members,
     pub seal: Seal,
-    /// Every revision, oldest first.
+    /// The revisions that were asked for, oldest first.
     pub seals: Vec<(Record, Audit)>,
     pub erasure: Option<Record>,
     /// The latest seal names exactly these members.
     pub sealed: bool,
+}
+
+/// Which revisions of a run's seal are wanted.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Revisions {
+    /// The latest at least. A long-lived run has many, and its latest has a digest of all members.
+    #[default]
+    Latest,
+    All,
 }
 
 /// The index and the chain as of one moment, from which runs are collected.
@@ -38,14 +47,20 @@ impl Gatherer<'_> {
     pub fn gather(
         &self,
         id: &str,
-        sealed_before: Option<Position>,
+        (sealed_before, revisions): (Option<Position>, Revisions),
         problems: &mut Problems,
     ) -> Result<Gathered> {
         let view = self.view;
         let chain = self.chain;
         let number = view.number(id)?;
         let row = number.map(|number| view.row(number)).transpose()?;
-        let mut seals = problems.absorb(chain.seals(id))?.unwrap_or_default();
+        let shortcut = row.as_ref().filter(|row| {
+            revisions == Revisions::Latest && sealed_before.is_none_or(|end| row.seal < Some(end))
+        });
+        let (mut seal, mut seals) = match shortcut.map(|row| self.latest_seal(id, row)) {
+            Some(Ok(Some(known))) => known,
+            _ => (Seal::default(), problems.absorb(chain.seals(id))?.unwrap_or_default()),
+        };
         let hidden = row
             .as_ref()
             .and_then(|row| row.seal)
@@ -59,10 +74,10 @@ impl Gatherer<'_> {
             return Err(Diverged.into());
         }
         seals.retain(|(record, _)| sealed_before.is_none_or(|end| record.position < end));
-        let mut seal = Seal::default();
-        problems.extend(
-            seals.iter().try_for_each(|(record, audit)| seal.apply(record.position, audit)).err(),
-        );
+        let known_to = seal.position;
+        let mut later = seals.iter().filter(|(record, _)| record.position > known_to);
+        problems
+            .extend(later.try_for_each(|(record, audit)| seal.apply(record.position, audit)).err());
 
         let mut located =
             number.map(|number| view.positions(number)).transpose()?.unwrap_or_default();
@@ -98,6 +113,50 @@ impl Gatherer<'_> {
         }
         let members = Members { id: located.id, records, sources, heads: located.heads };
         Ok(Gathered { number, members, seal, seals, erasure, sealed })
+    }
+
+    /// The seal as the index last saw it, and its revisions from that one on. `None` unless that
+    /// revision bears the index out about the members.
+    fn latest_seal(&self, id: &str, row: &RunRow) -> Result<Option<(Seal, Vec<(Record, Audit)>)>> {
+        let Some(position) = row.seal else { return Ok(None) };
+        let seals = self.chain.seals_from(id, position)?;
+        let Some((_, audit)) = seals.first().filter(|(first, _)| first.position == position) else {
+            return Ok(None);
+        };
+        if audit.previous == 0 {
+            return Ok(Some((Seal::default(), seals)));
+        }
+        let members = &row.sealed_members;
+        let links = self.chain.links_at(members)?;
+        let seal =
+            Seal { revision: audit.revision, position, members: members.iter().copied().collect() };
+        let link = |member| Some(links[members.binary_search(&member).ok()?]);
+        Ok(seal.check_digest(audit, link).is_ok().then_some((seal, seals)))
+    }
+
+    /// Fetches with a few queries what gathering these runs will read with many.
+    pub fn expect(&self, runs: &[(RunNumber, Located)]) -> Result<()> {
+        let chain = self.chain;
+        let mut sets = Vec::new();
+        let mut seals = Vec::new();
+        for (run, located) in runs {
+            let RunRow { seal, erasure, .. } = self.view.row(*run)?;
+            seals.push((located.id.as_str(), seal.unwrap_or_default()));
+            sets.push(Vec::from_iter(located.members.iter().copied().chain(seal).chain(erasure)));
+        }
+        let mut all = BTreeSet::from_iter(chain.expect_seals(seals.into_iter())?);
+        all.extend(sets.iter().flatten());
+        chain.fetch(&Vec::from_iter(all))?;
+        let mut sources = BTreeSet::new();
+        for set in &mut sets {
+            let records = chain.records(set.iter().copied(), &mut Problems::default())?;
+            let mut own = BTreeSet::from_iter(records.iter().map(Record::source));
+            own.remove(&Position::ZERO);
+            set.extend(&own);
+            sources.append(&mut own);
+        }
+        chain.fetch(&Vec::from_iter(sources))?;
+        Ok(chain.expect_proofs(&sets)?)
     }
 
     /// Where index and seal differ, neither is taken at its word: the traces that they touch are

@@ -1,4 +1,4 @@
-//! Takes batches from files into the chain, and seals the runs that they touch.
+//! Takes batches from files into the chain, seals the runs that they touch, and packs them.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -40,7 +40,9 @@ impl Import {
     }
 
     pub fn finish(&self, log: &mut AuditLog) -> Result<()> {
-        log.seal_where(|view, run| self.touched(view, run)).map(drop)
+        log.seal_where(|view, run| self.touched(view, run))?;
+        log.tidy(&|| false);
+        Ok(())
     }
 
     fn touched(&self, view: &View, run: RunNumber) -> Result<bool> {

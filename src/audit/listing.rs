@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::{Anchors, AuditLog, ListedCause, Mentions, Scope, id_of};
+use super::{Anchors, AuditLog, ListedCause, Mentions, Scope, Sizes};
 use crate::chain::{Checkpoint, Position, Problems};
-use crate::index::{Hit, Query, RunNumber, Search, Snippet, Texts};
+use crate::index::{Field, Hit, Query, RunNumber, Search, Snippet, Texts, View};
 use crate::mask::Masker;
 use crate::model::{NewNote, Run, Summary};
 
@@ -29,6 +29,11 @@ pub trait Runs: Send {
     /// `None` if the run has gone since it was found.
     fn listed(&mut self, run: RunNumber, query: &Query) -> Result<Option<Listed>>;
 
+    /// The lines of those of these runs that are still there, with no snippets.
+    fn all_listed(&mut self, hits: &[Hit]) -> Result<Vec<Listed>> {
+        hits.iter().filter_map(|hit| self.listed(hit.run, &Query::default()).transpose()).collect()
+    }
+
     /// The run that a correlation id, a trace id or a prefix names.
     fn run(&mut self, name: &str) -> Result<Run>;
 
@@ -45,6 +50,24 @@ pub trait Runs: Send {
     /// The run with this id, with the findings that it would have if nothing more came.
     fn run_as_ended(&mut self, id: &str) -> Result<Run> {
         self.run(id)
+    }
+
+    /// The same for the first of these runs, and for as many of the next as are quick to read with it.
+    fn some_as_ended(&mut self, ids: &[String]) -> Result<Vec<Run>> {
+        ids.iter().take(1).map(|id| self.run_as_ended(id)).collect()
+    }
+
+    /// The ids of the last runs of its sessions that began before a run, oldest first.
+    fn turns_before(&mut self, run: &Run, most: usize) -> Result<Vec<String>> {
+        let search = Search {
+            query: Query::any_of(
+                run.facets.sessions.iter().map(|id| (Field::Session, id.as_str())),
+            ),
+            until: run.timestamps.start,
+            limit: Some(most + 1),
+            ..Search::default()
+        };
+        Ok(self.ids(&search)?.into_iter().filter(|id| *id != run.correlation_id).collect())
     }
 
     /// Reads a query in which a run's whole id stands for that run alone.
@@ -166,12 +189,10 @@ fn snippet(query: &Query, prompt: Option<&str>, texts: &Texts) -> Option<Snippet
 
 impl Runs for AuditLog {
     fn advance(&mut self, interrupted: &dyn Fn() -> bool) -> Result<i64> {
-        let clock = |log: &mut Self| log.read(|view, _, _| Ok(view.state()?.generation));
-        // If the index moved by itself, `serve` is at work on it and needs no rival.
-        if clock(self)? == self.seen_clock {
-            self.keep_up(interrupted)?;
+        if self.help_index(interrupted)? {
+            self.read_deferred(interrupted)?;
         }
-        self.seen_clock = clock(self)?;
+        self.seen_clock = self.clock()?;
         Ok(self.seen_clock)
     }
 
@@ -198,6 +219,19 @@ impl Runs for AuditLog {
         })
     }
 
+    fn all_listed(&mut self, hits: &[Hit]) -> Result<Vec<Listed>> {
+        self.read(|view, _, _| {
+            let line = |summary: Summary| Listed {
+                id: summary.correlation_id.clone(),
+                summary,
+                snippet: None,
+            };
+            hits.iter()
+                .filter_map(|hit| view.summary(hit.run).map(|it| it.map(line)).transpose())
+                .collect()
+        })
+    }
+
     fn run(&mut self, name: &str) -> Result<Run> {
         let id = self.resolve(name)?;
         Ok(self.load(&id, Scope::default())?.run)
@@ -211,13 +245,27 @@ impl Runs for AuditLog {
         Ok(self.load(id, Scope { as_ended: true, ..Scope::default() })?.run)
     }
 
+    fn some_as_ended(&mut self, ids: &[String]) -> Result<Vec<Run>> {
+        self.load_some(ids, Scope { as_ended: true, ..Scope::default() })
+    }
+
+    fn turns_before(&mut self, run: &Run, most: usize) -> Result<Vec<String>> {
+        let turns = |view: &View| {
+            view.number(&run.correlation_id)?
+                .map_or(Ok(Vec::new()), |run| view.turns_before(run, most))
+        };
+        // The chain, which may be a trip away, is needed only to mend a damaged index.
+        let found = self.index.view().and_then(|view| turns(&view));
+        found.or_else(|_| self.read(|view, _, _| turns(view)))
+    }
+
     fn select(&mut self, text: &str) -> Result<Query> {
         self.narrow_or_name(text)?.checked()
     }
 
     fn settle(&mut self) -> Result<()> {
         self.refresh()?;
-        if self.writer().is_ok() && self.seal_quiet(&|| false)? > 0 {
+        if self.writer().is_ok() && self.seal_quiet(Sizes::All, &|| false)? > 0 {
             self.refresh()?;
         }
         Ok(())
@@ -242,10 +290,26 @@ impl Runs for AuditLog {
 }
 
 impl AuditLog {
+    /// A number that changes whenever the index does.
+    fn clock(&mut self) -> Result<i64> {
+        self.read(|view, _, _| Ok(view.state()?.generation))
+    }
+
+    /// Takes in new records, and says so, unless the index has moved by itself since the last call.
+    /// Then `serve` is at work on it, and needs no rival.
+    pub fn help_index(&mut self, interrupted: &dyn Fn() -> bool) -> Result<bool> {
+        let is_needed = self.clock()? == self.seen_clock;
+        if is_needed {
+            self.keep_up(interrupted)?;
+        }
+        self.seen_clock = self.clock()?;
+        Ok(is_needed)
+    }
+
     /// The correlation ids of the matching runs, oldest first.
     pub fn find_ids(&mut self, search: &Search) -> Result<Vec<String>> {
         self.read_for(&search.query, |view, chain, _| {
-            view.search(search, chain)?.iter().rev().map(|hit| id_of(view, hit.run)).collect()
+            view.search(search, chain)?.iter().rev().map(|hit| view.id(hit.run)).collect()
         })
     }
 }

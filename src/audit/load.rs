@@ -1,23 +1,25 @@
 //! Builds a run from records that were just checked.
 
-use anyhow::{Result, bail};
+use std::sync::Arc;
 
-use super::gather::{Gathered, Gatherer};
-use super::{AuditLog, Mistake, id_of};
+use anyhow::Result;
+
+use super::gather::{Gathered, Gatherer, Revisions};
+use super::{AuditLog, Mistake, is_tampering};
 use crate::analysis::ledgers::Ledgers;
 use crate::analysis::{Context, Members, Neighbour, Reading};
 use crate::chain::format::Source;
 use crate::chain::{Kind, Position, Problem, Problems, Record};
 use crate::index::{EarlierRun, Reconciled, Turn};
-use crate::model::Run;
 use crate::model::facts::Carried;
+use crate::model::{Effect, Run};
 use crate::text::non_empty;
 
 /// A run with the records that it was built from.
 pub struct Loaded {
     pub run: Run,
     pub members: Members,
-    /// Every revision of its seal, oldest first.
+    /// The revisions of its seal that were asked for, oldest first.
     pub seals: Vec<Record>,
     pub erasure: Option<Record>,
     pub problems: Problems,
@@ -35,6 +37,7 @@ pub struct Scope<'a> {
     pub sealed_before: Option<Position>,
     /// Gives it the findings that it would have if nothing more came.
     pub as_ended: bool,
+    pub revisions: Revisions,
     /// Says which other runs may be named. The rest become opaque references.
     pub may_name: Option<&'a dyn Fn(&str) -> bool>,
 }
@@ -44,12 +47,64 @@ impl AuditLog {
     pub fn load(&mut self, id: &str, scope: Scope) -> Result<Loaded> {
         let loaded =
             self.read(|view, chain, config| Gatherer { view, chain, config }.load(id, scope))?;
-        match loaded {
-            Some(loaded) => Ok(loaded),
-            None => bail!(Mistake::new(format!(
-                "run {id} has no records now; it was renamed or erased meanwhile"
-            ))),
+        loaded.ok_or_else(|| gone(id))
+    }
+
+    /// Loads the first of these runs, and as many of the next as are quick to read with it.
+    pub(super) fn load_some(&mut self, ids: &[String], scope: Scope) -> Result<Vec<Run>> {
+        /// The runs of this many records take some tens of megabytes.
+        const RECORDS_TOGETHER: usize = 4_096;
+        const RUNS_TOGETHER: usize = 512;
+        const BYTES_TOGETHER: usize = 16 * 1024 * 1024;
+        let runs = self.read(|view, chain, config| {
+            let gatherer = Gatherer { view, chain, config };
+            let (mut wanted, mut records, mut count) = (Vec::new(), 0, 0);
+            while records < RECORDS_TOGETHER && count < ids.len().min(RUNS_TOGETHER) {
+                if let Some(run) = view.number(&ids[count])? {
+                    let located = view.positions(run)?;
+                    records += located.members.len();
+                    wanted.push((run, located));
+                }
+                count += 1;
+            }
+            // What is damaged is reported with the run that it is part of.
+            if count > 1
+                && let Err(error) = gatherer.expect(&wanted)
+                && !is_tampering(&error)
+            {
+                return Err(error);
+            }
+            let (mut runs, mut bytes) = (Vec::new(), 0);
+            for id in &ids[..count] {
+                let Loaded { run, members, .. } =
+                    gatherer.load(id, scope)?.ok_or_else(|| gone(id))?;
+                runs.push(run);
+                bytes += members.records.iter().map(Record::size).sum::<usize>();
+                if bytes > BYTES_TOGETHER {
+                    break;
+                }
+            }
+            Ok(runs)
+        });
+        self.store.release_all();
+        runs
+    }
+
+    /// The run with this name, as it is by everything that was acknowledged before the call. It
+    /// does not wait for a large run to be read that has no bearing on it.
+    pub fn run_now(&mut self, name: &str) -> Result<Run> {
+        let end = self.index.refresh_lightly(&self.store)?;
+        let is_current = self.read(|view, chain, config| {
+            // Any run may be renamed, and a new one may fit a prefix.
+            let [id] = &view.resolve(name)?[..] else { return Ok(false) };
+            let Some(run) = view.number(id)?.filter(|_| id == name) else { return Ok(false) };
+            Ok(!view.state()?.unscrubbed && !view.backlog_bears_on(run, end, chain, config)?)
+        })?;
+        if !is_current {
+            self.refresh()?;
         }
+        let id = self.resolve(name)?;
+        Ok(self.load(&id, Scope::default())?.run)
     }
 
     /// Labelled facts about a record's place in the chain.
@@ -90,10 +145,14 @@ impl AuditLog {
     }
 }
 
+fn gone(id: &str) -> anyhow::Error {
+    Mistake::new(format!("run {id} has no records now; it was renamed or erased meanwhile")).into()
+}
+
 impl Gatherer<'_> {
     pub fn load(&self, id: &str, scope: Scope) -> Result<Option<Loaded>> {
         let mut problems = Problems::default();
-        let gathered = self.gather(id, scope.sealed_before, &mut problems)?;
+        let gathered = self.gather(id, (scope.sealed_before, scope.revisions), &mut problems)?;
         let ((mut coverage, mut ledgers), mut context) = Default::default();
         let mut run = match &gathered.erasure {
             Some(record) if gathered.members.records.is_empty() => {
@@ -148,21 +207,16 @@ impl Gatherer<'_> {
             &reading,
             self.config,
         )? {
-            // Damage to another run is that run's: here it only takes no part in the findings.
-            let mut their_problems = Problems::default();
-            let theirs = self.gather(&id_of(view, other)?, None, &mut their_problems)?.members;
-            let Some(first) = theirs.records.first().filter(|_| their_problems.is_empty()) else {
+            let run = view.id(other)?;
+            let Some((first, effects)) = view.proved_effects(other, || self.effects_of(&run))?
+            else {
                 continue;
             };
-            let effects = view
-                .reconciled(&theirs, (self.chain, self.config), &mut their_problems)?
-                .reading
-                .effects();
-            let is_unnamed = scope.may_name.is_some_and(|may_name| !may_name(&theirs.id));
+            let is_unnamed = scope.may_name.is_some_and(|may_name| !may_name(&run));
             neighbours.push(Neighbour {
-                alias: is_unnamed.then(|| format!("#{}", first.position)),
+                alias: is_unnamed.then(|| format!("#{first}")),
                 effects,
-                run: theirs.id,
+                run,
             });
         }
         let earlier = self.earlier(&reading, &members.id, scope)?;
@@ -172,6 +226,18 @@ impl Gatherer<'_> {
             (declarations, ledgers),
             context,
         ))
+    }
+
+    /// A neighbour's effects, and the position of its first record. Damage to another run is that
+    /// run's, so here it only takes no part in the findings.
+    fn effects_of(&self, id: &str) -> Result<Option<(Position, Arc<[Effect]>)>> {
+        let problems = &mut Problems::default();
+        let members = self.gather(id, (None, Revisions::Latest), problems)?.members;
+        let Some(first) = members.records.first().filter(|_| problems.is_empty()) else {
+            return Ok(None);
+        };
+        let reading = self.view.reconciled(&members, (self.chain, self.config), problems)?.reading;
+        Ok(Some((first.position, reading.effects().into())))
     }
 
     /// What the earlier runs of its session hand on. That comes from the index, which `verify`

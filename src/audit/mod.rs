@@ -18,6 +18,7 @@ pub mod ledgers;
 mod listing;
 mod load;
 mod note;
+mod pack;
 mod people;
 mod prove;
 mod quiet;
@@ -30,17 +31,19 @@ mod verify;
 mod watch;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
-pub use crate::store::{Head, Location, Queue, Stored, Target};
+pub use crate::store::{Head, Location, Queue, Rewrite, Stored, Target, Threshold};
 pub use access::{Access, ListedRow};
 pub use anchors::{Anchors, LogAge, Verdict};
 pub use bundled::{BundledRuns, verify_bundle};
 pub use causes::{Leaning, ListedCause};
 pub use erase::{Erased, Order, Plan, Remnant, Selection};
 pub use error::{Mistake, is_mistake, is_tampering, is_transient};
+pub use gather::Revisions;
 pub use history::Event;
 pub use holds::{Hold, Reach};
 pub use import::Import;
@@ -48,8 +51,9 @@ pub use listing::{Download, Downloaded, Downloads, Listed, Runs, Source, causes,
 pub use load::{Loaded, Scope};
 pub use people::{Match, Mentions};
 pub use prove::Prover;
+pub use seal::Sizes;
 pub use serving::{ChainEnd, ChainOnly};
-pub use session::{earlier_in_session, session};
+pub use session::{Lookback, earlier_in_session, session};
 pub use status::{Status, status};
 pub use tokens::{Grants, Role, Token, Tokens};
 pub use verify::verify_store;
@@ -61,6 +65,7 @@ use crate::config::{Config, limits};
 use crate::index::{Index, Query, RunNumber, Search, View};
 use crate::mask::Masker;
 use crate::store::{self, Snapshot, Store, Writer};
+use crate::text::Time;
 
 /// A store with its index.
 pub struct AuditLog {
@@ -146,8 +151,23 @@ impl AuditLog {
     /// Takes in what is worth taking in now. Stops early once `interrupted` says so.
     pub fn keep_up(&mut self, interrupted: &dyn Fn() -> bool) -> Result<()> {
         self.index.keep_up(&self.store, interrupted)?;
-        self.finish_erasure();
+        if self.index.is_unscrubbed().unwrap_or(false) && !self.is_erasing()? {
+            self.finish_erasure();
+        }
         Ok(())
+    }
+
+    /// Reads the large runs that [`Self::keep_up`] has put off, as far as they are due.
+    pub fn read_deferred(&mut self, interrupted: &dyn Fn() -> bool) -> Result<()> {
+        self.index.read_deferred(&self.store, interrupted)
+    }
+
+    /// Whether an erasure seems to be under way. It goes in steps, and clears the files at its end.
+    fn is_erasing(&self) -> Result<bool> {
+        const LONGEST_STEP: Duration = Duration::from_secs(3);
+        let chain = self.store.snapshot()?;
+        let last = chain.last_erasure()?.map(|at| chain.readable(at)).transpose()?.flatten();
+        Ok(last.is_some_and(|record| record.time().apart(Time::now()) < LONGEST_STEP))
     }
 
     /// Starts the index afresh if its text fails a checksum.
@@ -362,10 +382,6 @@ fn only_run(name: &str, mut found: Vec<String>) -> Result<String> {
             )))
         }
     }
-}
-
-fn id_of(view: &View, run: RunNumber) -> Result<String> {
-    Ok(view.positions(run)?.id)
 }
 
 /// Who is acting, by their own account: the chain cannot check it.

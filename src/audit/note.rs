@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 
-use super::{AuditLog, Mistake, Role, Scope, Token, id_of};
+use super::{AuditLog, Mistake, Role, Scope, Token};
 use crate::chain::format::{Judged, Note};
 use crate::chain::{Draft, Kind, Position};
 use crate::model::{Finding, NewNote, Run, Status, StepKind, Verdict};
@@ -36,7 +36,7 @@ impl AuditLog {
                 .append(|append| notes.iter().try_fold(last, |_, note| append.push(note)))?;
         }
         let ids: HashSet<&String> = ids.iter().collect();
-        self.reseal_where(|view, run| Ok(ids.contains(&id_of(view, run)?)))?;
+        self.reseal_where(|view, run| Ok(ids.contains(&view.id(run)?)))?;
         Ok(last)
     }
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use serde::Serialize;
 
+use super::AuditLog;
 use super::gather::Gatherer;
-use super::{AuditLog, id_of};
 use crate::analysis::Members;
 use crate::chain::{Kind, Problems};
 use crate::index::{FacetSet, Field, Hit, Query, RunNumber, Search, Texts};
@@ -94,7 +94,7 @@ impl Gatherer<'_> {
     fn described(&self, hit: &Hit, facets: &FacetSet, sessions: &Sessions) -> Result<Match> {
         let users: Vec<String> = facets.values(Field::User).map(str::to_owned).collect();
         Ok(Match {
-            id: self.view.positions(hit.run)?.id,
+            id: self.view.id(hit.run)?,
             session_users: if users.is_empty() {
                 sessions.users_of(facets)
             } else {
@@ -228,11 +228,8 @@ impl AuditLog {
                     set_apart = 0;
                 } else if own.is_empty() {
                     // An id that was typed in another case, as a search allows.
-                    let ids = view
-                        .search(search, chain)?
-                        .into_iter()
-                        .rev()
-                        .map(|hit| id_of(view, hit.run));
+                    let ids =
+                        view.search(search, chain)?.into_iter().rev().map(|hit| view.id(hit.run));
                     return Ok((ids.collect::<Result<_>>()?, 0));
                 }
                 own.sort_by_key(|found| found.start);

@@ -5,33 +5,49 @@ use std::cell::RefCell;
 use anyhow::Result;
 
 use super::AuditLog;
-use super::gather::{Gathered, Gatherer};
+use super::gather::{Gathered, Gatherer, Revisions};
 use crate::analysis::Context;
 use crate::chain::format::Audit;
 use crate::chain::{Position, Problems};
-use crate::index::{Reconciled, RunNumber, RunRow, View};
+use crate::index::{LARGE_RECORDS, Reconciled, RunNumber, RunRow, View};
 use crate::text::Time;
 
 /// Runs sealed by one commit.
 const RUNS_IN_COMMIT: usize = 256;
 const ANY_TIME: Time = Time(u64::MAX);
 
+/// Which runs a caller seals. A server leaves the large ones to a thread of their own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sizes {
+    All,
+    Small,
+    Large,
+}
+
 impl AuditLog {
     /// Seals runs that have been quiet for as long as the settings ask, until `interrupted`.
-    pub fn seal_quiet(&mut self, interrupted: &dyn Fn() -> bool) -> Result<usize> {
+    pub fn seal_quiet(&mut self, sizes: Sizes, interrupted: &dyn Fn() -> bool) -> Result<usize> {
         let quiet = RefCell::new(std::mem::take(&mut self.quiet));
-        let (waiting, mut due) = self.read(|view, chain, config| {
-            let waiting = view.settled_to()?;
+        let (followed, mut due) = self.read(|view, chain, config| {
+            let waiting = view.placed_to()?;
             let behind = if waiting < chain.end()? { chain.readable(waiting)? } else { None };
             let unindexed = behind.map(|record| record.time());
-            Ok((
-                waiting,
-                [quiet.borrow_mut().due(view, &config.sealing, unindexed)?, view.restated()?]
-                    .concat(),
-            ))
+            let quiet = quiet.borrow_mut().due(view, &config.sealing, unindexed)?;
+            let mut due = Vec::new();
+            for run in quiet.into_iter().chain(view.restated()?) {
+                let size = if view.row(run)?.records < LARGE_RECORDS {
+                    Sizes::Small
+                } else {
+                    Sizes::Large
+                };
+                if [Sizes::All, size].contains(&sizes) && !view.is_held_up(run)? {
+                    due.push(run);
+                }
+            }
+            Ok((view.state()?.position, due))
         })?;
         self.quiet = quiet.into_inner();
-        self.just_sealed.retain(|_, end| *end > waiting);
+        self.just_sealed.retain(|_, end| *end > followed);
         due.retain(|run| !self.just_sealed.contains_key(run));
         let mut sealed = 0;
         for runs in due.chunks(RUNS_IN_COMMIT).take_while(|_| !interrupted()) {
@@ -96,10 +112,11 @@ impl AuditLog {
         self.read(|view, chain, config| {
             let gatherer = Gatherer { view, chain, config };
             let mut audits = Vec::new();
-            let as_of = view.settled_to()?.0;
+            let (settled_to, placed_to) = (view.settled_to()?, view.placed_to()?);
             let grouping = config.grouping_fingerprint();
             for &run in runs {
                 let row = view.row(run)?;
+                let Position(as_of) = if view.is_held_up(run)? { settled_to } else { placed_to };
                 let located = view.positions(run)?;
                 let is_current = |draft: &Audit| {
                     row.seal.is_none()
@@ -126,7 +143,8 @@ impl Gatherer<'_> {
     /// `None` if the seal is up to date, or if the run does not verify: a seal would vouch for it.
     fn next_revision(&self, id: &str, row: RunRow) -> Result<Option<Audit>> {
         let problems = &mut Problems::default();
-        let Gathered { members, seal, sealed, .. } = self.gather(id, None, problems)?;
+        let Gathered { members, seal, seals, sealed, .. } =
+            self.gather(id, (None, Revisions::Latest), problems)?;
         if sealed && !row.is_restated {
             return Ok(None);
         }
@@ -138,6 +156,7 @@ impl Gatherer<'_> {
         }
         let run = reading.outline(&Context::default());
         let successor = row.successor.filter(|_| members.records.is_empty()).unwrap_or_default();
-        Ok(Some(Audit { successor, ..run.next_seal(&seal, &members) }))
+        let before = seals.into_iter().next_back().map(|(_, audit)| audit).unwrap_or_default();
+        Ok(Some(Audit { successor, ..run.next_seal(&seal, &before, &members) }))
     }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::{AuditLog, Grants};
 use crate::chain::format::admin::Action;
-use crate::chain::{Hash, Position};
+use crate::chain::{Hash, Kind, Position};
 use crate::store::{self, Head, Location, Queue, Store, Writer};
 
 /// A store without its index, for work that needs only the chain.
@@ -60,7 +60,7 @@ pub struct ChainEnd {
 impl AuditLog {
     /// A queue with a writer of its own, which commits the batches of many senders together.
     pub fn ingest_queue(&self) -> Result<Queue> {
-        Ok(Queue::start(Writer::open(self.location())?)?)
+        Ok(Queue::start(Writer::open(self.location())?))
     }
 
     /// Whether this is the one connection, of all that ask, that is to seal, expire and alert.
@@ -84,6 +84,15 @@ impl AuditLog {
         let extends = size >= end.size && link_at(end.size)? == end.link;
         *end = ChainEnd { size, link: link_at(size)? };
         Ok(extends)
+    }
+
+    /// How many spans, logs and ledger rows the chain has.
+    pub fn received(&self) -> Result<u64> {
+        let chain = self.store.snapshot()?;
+        [Kind::Span, Kind::Log, Kind::LedgerRow]
+            .into_iter()
+            .map(|kind| Ok(chain.count(kind)?))
+            .sum()
     }
 
     /// How many records the index has yet to sort into runs.

@@ -1,6 +1,9 @@
 //! Loads the whole conversation that a run is a turn of.
 
+use std::sync::Arc;
+
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 
 use super::Runs;
 use crate::index::{Field, Query, Search};
@@ -54,19 +57,35 @@ pub fn session(runs: &mut dyn Runs, name: &str) -> Result<Session> {
 
 /// The last runs of its session that began before a run, oldest first.
 pub fn earlier_in_session(runs: &mut dyn Runs, run: &Run) -> Result<Vec<Run>> {
-    let sessions = &run.facets.sessions;
-    if sessions.is_empty() {
-        return Ok(Vec::new());
+    let earlier = Lookback::default().earlier(runs, run)?;
+    Ok(earlier.into_iter().map(Arc::unwrap_or_clone).collect())
+}
+
+/// The runs that were last looked back on. The turns of one session look back on the same ones.
+#[derive(Default)]
+pub struct Lookback(FxHashMap<String, Arc<Run>>);
+
+impl Lookback {
+    /// As [`earlier_in_session`].
+    pub fn earlier(&mut self, runs: &mut dyn Runs, run: &Run) -> Result<Vec<Arc<Run>>> {
+        /// Enough for some sessions that go on side by side.
+        const MOST_KEPT: usize = 16 * MOST_EARLIER;
+        let sessions = &run.facets.sessions;
+        if sessions.is_empty() {
+            return Ok(Vec::new());
+        } else if self.0.len() > MOST_KEPT {
+            self.0.clear();
+        }
+        let mut earlier = Vec::new();
+        for id in runs.turns_before(run, MOST_EARLIER)? {
+            let known = self.0.get(&id).cloned();
+            let other = known.map_or_else(|| runs.run(&id).map(Arc::new), Ok)?;
+            self.0.insert(id, Arc::clone(&other));
+            earlier.push(other);
+        }
+        // A search takes no notice of case.
+        earlier.retain(|other| other.facets.sessions.iter().any(|id| sessions.contains(id)));
+        earlier.drain(..earlier.len().saturating_sub(MOST_EARLIER));
+        Ok(earlier)
     }
-    let search = Search {
-        query: Query::any_of(sessions.iter().map(|id| (Field::Session, id.as_str()))),
-        until: run.timestamps.start,
-        limit: Some(MOST_EARLIER + 1),
-        ..Search::default()
-    };
-    let ids = runs.ids(&search)?.into_iter().filter(|id| *id != run.correlation_id);
-    let mut earlier = ids.map(|id| runs.run(&id)).collect::<Result<Vec<_>>>()?;
-    earlier.retain(|other| other.facets.sessions.iter().any(|id| sessions.contains(id)));
-    earlier.drain(..earlier.len().saturating_sub(MOST_EARLIER));
-    Ok(earlier)
 }

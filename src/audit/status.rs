@@ -24,6 +24,8 @@ pub struct Status {
     pub unsealed: u64,
     /// Logs with neither a trace nor a correlation id, which are in no run.
     pub loose_logs: u64,
+    /// The newest records, which are still in blocks.
+    pub unpacked: u64,
 }
 
 pub fn status(location: &Location, config: &Config) -> Result<Status> {
@@ -45,5 +47,6 @@ pub fn status(location: &Location, config: &Config) -> Result<Status> {
         ledger_rows: chain.count(Kind::LedgerRow)?,
         unsealed: progress.unsealed,
         loose_logs: progress.loose_logs,
+        unpacked: chain.unpacked()?,
     })
 }

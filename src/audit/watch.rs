@@ -6,6 +6,7 @@ use super::gather::Gatherer;
 use super::{AuditLog, Scope};
 use crate::chain::format::Admin;
 use crate::chain::{Position, Problems};
+use crate::index::{Query, Revision, RunNumber, Sampled};
 use crate::model::{Run, Status};
 use crate::text::Time;
 
@@ -24,16 +25,36 @@ impl AuditLog {
     /// telling its id. `None` if it was renamed or erased.
     pub fn sealed_run(&mut self, id: &str) -> Result<Option<(Position, Run)>> {
         let scope = Scope { sealed_before: Some(Position::MAX), ..Scope::default() };
-        let loaded =
-            self.read(|view, chain, config| Gatherer { view, chain, config }.load(id, scope))?;
-        Ok(loaded
-            .filter(|loaded| loaded.run.status != Status::Erased)
-            .and_then(|loaded| Some((loaded.seals.first()?.position, loaded.run))))
+        self.read(|view, chain, config| {
+            let loaded = Gatherer { view, chain, config }.load(id, scope)?;
+            let Some(loaded) = loaded.filter(|it| it.run.status != Status::Erased) else {
+                return Ok(None);
+            };
+            Ok(chain.first_seal(id)?.map(|first| (first, loaded.run)))
+        })
     }
 
-    /// The position of the newest erasure.
-    pub fn last_erasure(&self) -> Result<Option<Position>> {
-        Ok(self.store.snapshot()?.last_erasure()?)
+    /// The samples of some runs, from the index alone. Each says whether it matches the queries.
+    pub fn samples(
+        &mut self,
+        runs: &[RunNumber],
+        queries: &[&Query],
+    ) -> Result<Vec<Option<Sampled>>> {
+        self.read(|view, chain, _| {
+            runs.iter().map(|&run| view.sampled(run, queries, chain)).collect()
+        })
+    }
+
+    /// The next runs that were read or sealed after a revision, which moves past them. `None` once
+    /// if the index was built anew, so that runs have other numbers and all will come again.
+    pub fn revised_after(&mut self, revision: &mut Revision) -> Result<Option<Vec<RunNumber>>> {
+        let runs;
+        (*revision, runs) = self.read(|view, _, _| {
+            let mut next = revision.clone();
+            let runs = (!view.rebase(&mut next)?).then(|| view.revised_after(&mut next));
+            Ok((next, runs.transpose()?))
+        })?;
+        Ok(runs)
     }
 
     /// The newest record that has this topic, proved against the signed head.

@@ -109,6 +109,16 @@ impl Record {
         size_of::<Self>() + self.body().map_or(0, Bytes::len)
     }
 
+    /// The same, with a copy of its body. One that was read shares its memory with its whole block.
+    pub fn detached(mut self) -> Self {
+        if let Content::Kept { body, .. } = &mut self.content
+            && !body.is_unique()
+        {
+            *body = Bytes::copy_from_slice(body);
+        }
+        self
+    }
+
     /// The body, if this is an unerased record of that kind.
     pub fn message<M: Message + Default>(&self, kind: Kind) -> Option<M> {
         if self.kind() != kind {

@@ -6,15 +6,18 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::gathering::{Expected, gather};
-use super::metrics::{Sample, Scores};
+use super::metrics::Scores;
 use super::rules::{Nature, Opinion, Vocabulary};
 use super::scope::{CheckedRun, Trial};
 use super::{Breach, Budget, Grade, Rules};
-use crate::audit::{Runs, earlier_in_session};
-use crate::index::Search;
+use crate::analysis::Sample;
+use crate::audit::{Lookback, Runs};
+use crate::index::{Field, Query, Search};
 use crate::mask::Masker;
 use crate::model::{NewNote, Run, Status};
 use crate::text::named;
+
+const ONLY_HEALTH_CHECKS: &str = "all the runs are health checks";
 
 named! {
     /// The result of checking a run, a trial or a whole set of them. The order is from worst to
@@ -60,9 +63,13 @@ pub struct Judged {
 
 impl Judged {
     /// Judges a run. Also gives, for each rule, whether it had anything to judge.
-    pub fn new(run: &Run, rules: &Rules, runs: &mut dyn Runs) -> Result<(Self, Vec<bool>)> {
-        let earlier =
-            if rules.looks_back(run) { earlier_in_session(runs, run)? } else { Vec::new() };
+    pub fn new(
+        run: &Run,
+        rules: &Rules,
+        runs: &mut dyn Runs,
+        lookback: &mut Lookback,
+    ) -> Result<(Self, Vec<bool>)> {
+        let earlier = if rules.looks_back(run) { lookback.earlier(runs, run)? } else { Vec::new() };
         Ok(Self::of(CheckedRun::new(run).after(&earlier), rules))
     }
 
@@ -74,7 +81,10 @@ impl Judged {
     fn of(checked: CheckedRun, rules: &Rules) -> (Self, Vec<bool>) {
         let run = checked.run;
         // A rule may be met by an earlier run, so the result is no better than that one's records.
-        let problem = [run].into_iter().chain(checked.earlier).find_map(|it| it.problems.first());
+        let problem = [run]
+            .into_iter()
+            .chain(checked.earlier.iter().map(|it| &**it))
+            .find_map(|it| it.problems.first());
         let mut judgement = rules.judge(checked);
         let unverified = problem.map(|problem| Breach {
             rule: "unverified".to_owned(),
@@ -165,14 +175,18 @@ pub struct Gate<'g> {
 impl Gate<'_> {
     /// Reads a run as it is to be judged.
     pub fn read(&self, id: &str, runs: &mut dyn Runs) -> Result<Run> {
-        let mut run = runs.run_as_ended(id)?;
+        let run = runs.run_as_ended(id)?;
+        Ok(self.isolate(run, runs))
+    }
+
+    fn isolate(&self, mut run: Run, runs: &mut dyn Runs) -> Run {
         if self.is_isolated {
             let sessions = run.facets.sessions.clone();
             let shares_one =
                 |other: Run| other.facets.sessions.iter().any(|it| sessions.contains(it));
             run.set_apart(|other| sessions.is_empty() || !runs.run(other).is_ok_and(shares_one));
         }
-        Ok(run)
+        run
     }
 }
 
@@ -185,17 +199,21 @@ pub fn check(
     progress: &dyn Fn(usize, usize),
 ) -> Result<Report> {
     let (ids, missing) = gather(runs, search, expected)?;
+    let (mut read, mut lookback) = (Vec::new().into_iter(), Lookback::default());
     let mut judged = Vec::new();
     let mut scores = Scores::default();
     let mut used = BTreeSet::new();
     let (mut vocabulary, mut has_work) = (Vocabulary::default(), false);
-    for (done, id) in ids.iter().enumerate() {
+    for done in 0..ids.len() {
         progress(done, ids.len());
-        let run = gate.read(id, runs)?;
+        if read.len() == 0 {
+            read = runs.some_as_ended(&ids[done..])?.into_iter();
+        }
+        let Some(run) = read.next().map(|run| gate.isolate(run, runs)) else { break };
         if run.status == Status::Erased {
             continue;
         }
-        let (mut one, applied) = Judged::new(&run, rules, runs)?;
+        let (mut one, applied) = Judged::new(&run, rules, runs, &mut lookback)?;
         vocabulary.add(&run);
         has_work |= !run.is_health_check();
         used.extend((0..applied.len()).filter(|&rule| applied[rule]));
@@ -208,7 +226,12 @@ pub fn check(
         }
         judged.push(one);
     }
-    let nothing = missing.first().map_or("no run matches", String::as_str);
+    let has_only_health_checks = judged.is_empty() && {
+        let probes = search.query.clone().and(Query::any_of([(Field::Is, Field::HEALTH_CHECK)]));
+        !runs.find(&Search { query: probes, limit: Some(1), ..search.clone() })?.is_empty()
+    };
+    let no_run = if has_only_health_checks { ONLY_HEALTH_CHECKS } else { "no run matches" };
+    let nothing = missing.first().map_or(no_run, String::as_str);
     ensure!(
         !judged.is_empty(),
         "{nothing}, so nothing was checked; `runproof runs` takes the same query"
@@ -225,7 +248,7 @@ pub fn check(
     let doubts: Vec<String> = (rules.near_misses(&vocabulary).map(|(sentence, _)| sentence))
         .chain(rules.blind_ones(&vocabulary))
         .chain(unmeasured)
-        .chain((!has_work).then(|| "all the runs are health checks".to_owned()))
+        .chain((!has_work).then(|| ONLY_HEALTH_CHECKS.to_owned()))
         .map(|doubt| masker.map_or(doubt.clone(), |masker| masker.text(&doubt).into_owned()))
         .collect();
     let results = (judged.iter().map(|run| run.result))

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::audit::Runs;
+use crate::audit::{Listed, Runs};
 use crate::index::{Field, Query, Search};
 use crate::model::{Run, Status};
 use crate::text::{count, duration};
@@ -14,6 +14,8 @@ const POLL: Duration = Duration::from_millis(250);
 /// A run that has all its parents is complete once nothing has come for this long. An SDK exports
 /// every five seconds, so another service's spans may be that much later than the root.
 const QUIET: Duration = Duration::from_secs(6);
+/// The runs whose summaries are in memory at once.
+const LISTED_TOGETHER: usize = 4_096;
 /// The unfinished runs that are named in a report.
 const MOST_NAMED: usize = 10;
 
@@ -40,18 +42,21 @@ struct Census {
 impl Census {
     fn take(runs: &mut dyn Runs, search: &Search) -> Result<Self> {
         let mut census = Self::default();
-        for hit in runs.find(search)?.iter().rev() {
-            let Some(row) = runs.listed(hit.run, &Query::default())? else { continue };
-            if row.summary.status == Status::Erased {
-                continue;
-            } else if !row.summary.sealed {
-                census.unsealed.insert(row.id.clone());
-                let is_unfinished = row.summary.status == Status::Incomplete;
-                census.unfinished.extend(is_unfinished.then(|| row.id.clone()));
-            }
-            census.runs.push((row.id, row.summary.spans + row.summary.logs));
+        for hits in runs.find(search)?.rchunks(LISTED_TOGETHER) {
+            runs.all_listed(hits)?.into_iter().rev().for_each(|row| census.count(row));
         }
         Ok(census)
+    }
+
+    fn count(&mut self, row: Listed) {
+        if row.summary.status == Status::Erased {
+            return;
+        } else if !row.summary.sealed {
+            self.unsealed.insert(row.id.clone());
+            let is_unfinished = row.summary.status == Status::Incomplete;
+            self.unfinished.extend(is_unfinished.then(|| row.id.clone()));
+        }
+        self.runs.push((row.id, row.summary.spans + row.summary.logs));
     }
 }
 
@@ -66,7 +71,8 @@ pub(super) fn gather(
     let named = |ids: &[String]| Query::any_of(ids.iter().map(|id| (Field::Run, id.as_str())));
     // Runs that are named, and no query, mean those runs alone.
     let is_named = search.query.is_empty() && !expected.ids.is_empty();
-    let whole = if is_named { narrowed(named(&expected.ids)) } else { search.clone() };
+    let mut whole = if is_named { narrowed(named(&expected.ids)) } else { search.clone() };
+    whole.query = whole.query.without_health_checks();
     let began = Instant::now();
     let (mut before, mut changed_at) = (BTreeSet::new(), began);
     let mut counted = Counted::default();

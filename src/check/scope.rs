@@ -1,6 +1,7 @@
 //! Which runs a rule or an objective applies to: its `when` query, and the run that is held to it.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -26,7 +27,7 @@ pub struct CheckedRun<'r> {
     pub run: &'r Run,
     pub trial: Option<&'r Trial>,
     /// The earlier runs of its session, if a rule looks back on them.
-    pub earlier: &'r [Run],
+    pub earlier: &'r [Arc<Run>],
     outline: OnceCell<Outline<'r>>,
     facets: OnceCell<FacetSet>,
     texts: OnceCell<Texts<'r>>,
@@ -51,7 +52,7 @@ impl<'r> CheckedRun<'r> {
         Self { trial: Some(trial), ..self }
     }
 
-    pub fn after(self, earlier: &'r [Run]) -> Self {
+    pub fn after(self, earlier: &'r [Arc<Run>]) -> Self {
         Self { earlier, ..self }
     }
 

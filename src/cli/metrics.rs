@@ -27,6 +27,9 @@ pub struct Metrics {
     /// The file whose objectives to show [default: check.rules in the settings]
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
+    /// Read and prove each run, and do not take its figures from the index
+    #[arg(long)]
+    verify: bool,
     /// Hide sensitive text in the names of groups
     #[arg(long)]
     mask: bool,
@@ -38,7 +41,8 @@ impl Metrics {
         let masker = context.masker(self.mask)?;
         let mut runs = context.runs()?;
         let search = self.selection.search(runs.select(&self.selection.text())?)?;
-        let question = MetricsQuery { search, by: self.by, every: self.every };
+        let question =
+            MetricsQuery { search, by: self.by, every: self.every, verifies: self.verify };
         let metrics =
             measure(&mut *runs, &question, &rules.objectives, masker.as_ref(), &run_progress())?;
         let metrics = metrics.context(

@@ -128,6 +128,8 @@ enum Command {
     History,
     /// Rebuild the index from the chain
     Reindex,
+    /// Pack every record now and shrink the files, as `serve` and `import` mostly do by themselves
+    Pack,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -188,6 +190,7 @@ fn run(command: Option<Command>, context: &mut Context) -> Result<ExitCode> {
         Command::Status => status::run(context),
         Command::History => history::run(context),
         Command::Reindex => status::reindex(context),
+        Command::Pack => status::pack(context),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Arguments::command(), "runproof", &mut context.out);
             Ok(ExitCode::SUCCESS)

@@ -34,7 +34,8 @@ pub struct Runs {
 
 impl Runs {
     pub fn run(self, context: &mut Context) -> Result<ExitCode> {
-        let search = self.selection.search(Query::parse(&self.selection.text())?)?;
+        let search =
+            self.selection.search(Query::parse(&self.selection.text())?.without_health_checks())?;
         if let Some(mistake) = search.query.mistake() {
             notice(mistake);
         }

@@ -9,7 +9,7 @@ use crate::text::Time;
 
 pub const QUERY_HELP: &str = "\
 A query is words, \"phrases\", -word, OR, and the fields run: status: finding: tool: model: service: user: \
-session: subject: cause: owner: verdict: assignee: is:open. A field matches its whole value, or a prefix that ends in *.";
+session: subject: cause: owner: verdict: assignee: is:open is:health-check. A field matches its whole value, or a prefix that ends in *.";
 
 // The arguments that choose runs. A doc comment here would become part of the help.
 #[derive(Default, clap::Args)]

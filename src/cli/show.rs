@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::output::{Output, TextStyle, notice};
 use super::{BAD, Context, runs};
-use crate::audit;
+use crate::audit::{self, Runs};
 use crate::model::{Finding, Outcome, Run, Session, Severity, Status, StepId, StepKind};
 use crate::present::{self, Passage, StoryLine, Tone};
 use crate::text::{columns, count, duration, one_line, padded, visible_lines, wrap};
@@ -67,7 +67,10 @@ impl Show {
 
     /// Gives whether the run verified.
     fn show_run(&self, context: &mut Context) -> Result<bool> {
-        let mut run = context.runs()?.run(&self.run)?;
+        let mut run = match context.remote()? {
+            Some(mut server) => server.run(&self.run)?,
+            None => context.open_as_indexed()?.run_now(&self.run)?,
+        };
         if let Some(masker) = context.masker(self.mask)? {
             run.mask(&masker);
         }

@@ -1,4 +1,5 @@
-//! The `status` and `reindex` commands, which count what the store holds and rebuild its index.
+//! The `status`, `reindex` and `pack` commands, which count what the store holds, rebuild its index,
+//! and shrink it.
 
 use std::process::ExitCode;
 
@@ -6,7 +7,7 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 
 use super::Context;
-use crate::audit;
+use crate::audit::{self, Rewrite, Threshold};
 use crate::text::count;
 
 pub fn run(context: &mut Context) -> Result<ExitCode> {
@@ -41,4 +42,16 @@ pub fn reindex(context: &mut Context) -> Result<ExitCode> {
             count(status.records, "record")
         ),
     )
+}
+
+pub fn pack(context: &mut Context) -> Result<ExitCode> {
+    let mut log = context.open()?;
+    let (location, config) = (log.location().clone(), log.config().clone());
+    let before = audit::status(&location, &config)?.bytes;
+    log.pack(Threshold::Anything, &|| false)?;
+    log.release_space(Rewrite::AtAnySize)?;
+    drop(log);
+    let status = audit::status(&location, &config)?;
+    let [before, after] = [before, status.bytes].map(HumanBytes);
+    context.tell(&status, format_args!("Packed the store, from {before} to {after}."))
 }

@@ -149,6 +149,8 @@ fn is_sensitive(masker: &Masker, kind: Kind, field: &Field) -> bool {
         (Kind::Audit, 15 | 16, Payload::Bytes(summary)) => {
             wire::fields(summary).any(|inner| is_sensitive(masker, Kind::Unspecified, &inner))
         }
+        // The digest of a page would confirm a guess at what is hidden in it.
+        (Kind::Audit, 17 | 18, _) => true,
         (_, _, Payload::Bytes(text)) => masker.finds_in(text),
         _ => false,
     }

@@ -20,7 +20,7 @@ use tempfile::NamedTempFile;
 
 pub use affected::write_affected;
 
-use crate::audit::{AuditLog, Loaded, Mentions, Mistake, Runs, Scope, Source};
+use crate::audit::{AuditLog, Loaded, Mentions, Mistake, Revisions, Runs, Scope, Source};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::chain::{Checkpoint, Position};
@@ -155,7 +155,7 @@ fn from_store(
     }
     let asked: HashSet<&str> = ids.iter().map(String::as_str).collect();
     if recorded {
-        log.seal_where(|view, run| Ok(asked.contains(view.positions(run)?.id.as_str())))?;
+        log.seal_where(|view, run| Ok(asked.contains(view.id(run)?.as_str())))?;
     }
 
     let unwritable = || format!("cannot write {}", out.display());
@@ -166,6 +166,11 @@ fn from_store(
         sealed_before: recorded.then_some(Position(checkpoint.size)),
         may_name: Some(&|id| asked.contains(id)),
         as_ended: false,
+        revisions: if request.format == Format::Bundle {
+            Revisions::All
+        } else {
+            Revisions::Latest
+        },
     };
     let mut sink = sink(log, request, &staged, checkpoint)?;
     let mut seals = Vec::new();

@@ -18,7 +18,7 @@ const NEIGHBOURS: i64 = 8;
 const MOST_NEIGHBOURS: usize = 64;
 
 /// One row of the `claims` table, whose columns the schema explains.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ClaimRow {
     pub key: i64,
     pub time: i64,
@@ -78,6 +78,45 @@ impl ClaimRow {
 }
 
 impl Tables<'_> {
+    /// A run's stored claims, in order.
+    pub(super) fn claims(&self, run: RunNumber) -> Result<Vec<ClaimRow>> {
+        static OF_RUN: LazyLock<String> =
+            LazyLock::new(|| format!("SELECT {} FROM claims WHERE run = ?1", ClaimRow::COLUMNS));
+        let mut query = self.0.prepare_cached(&OF_RUN)?;
+        let mut claims: Vec<ClaimRow> =
+            query.query_map([run], ClaimRow::read)?.collect::<Result<_, _>>()?;
+        claims.sort_unstable();
+        Ok(claims)
+    }
+
+    pub(super) fn insert_claim(&self, run: RunNumber, claim: &ClaimRow) -> Result<()> {
+        let ClaimRow { key, time, tiebreak, reach, is_timeless, family, id_shape, is_committed } =
+            claim;
+        self.0
+            .prepare_cached(
+                "INSERT OR REPLACE INTO claims VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            )?
+            .execute((
+                key,
+                time,
+                tiebreak,
+                run,
+                reach,
+                is_timeless,
+                family,
+                id_shape,
+                is_committed,
+            ))?;
+        Ok(())
+    }
+
+    pub(super) fn delete_claim(&self, claim: &ClaimRow) -> Result<()> {
+        self.0
+            .prepare_cached("DELETE FROM claims WHERE key = ?1 AND time = ?2 AND tiebreak = ?3")?
+            .execute([claim.key, claim.time, claim.tiebreak])?;
+        Ok(())
+    }
+
     /// The runs whose effects bear on the findings of the run that `reading` is of.
     pub fn neighbours_of(
         &self,
@@ -109,12 +148,7 @@ impl Tables<'_> {
                 )?);
             }
         }
-        let named = |run| {
-            Ok((
-                self.column::<Option<String>>("SELECT id FROM runs WHERE number = ?1", [run])?,
-                run,
-            ))
-        };
+        let named = |run| Ok((self.id(run)?, run));
         let by_id: BTreeSet<_> = found.into_iter().map(named).collect::<Result<_>>()?;
         Ok(by_id.into_iter().map(|(_, run)| run).take(MOST_NEIGHBOURS).collect())
     }

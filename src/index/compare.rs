@@ -8,6 +8,7 @@ use anyhow::Result;
 use rusqlite::types::Value;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::buckets::Bucket;
 use super::content::Texts;
 use super::files::Files;
 use super::imports::closed_by;
@@ -139,9 +140,12 @@ fn wrong(place: impl std::fmt::Display, what: &str) -> Problem {
 
 fn advance_privately(files: &Files, chain: &Snapshot, config: &Config) -> Result<()> {
     let pace = Pace::Through(chain.end()?);
-    while Pass::has_work(&files.db, chain, pace)? {
+    let mut deferred = Tables(&files.db).deferred()?;
+    while !deferred.is_empty() || Pass::has_work(&files.db, chain, pace)? {
         let transaction = files.db.unchecked_transaction()?;
-        Pass::run(files, chain, config, pace)?;
+        // Nobody waits for the lock of a private copy, so no run is put off.
+        let stale = deferred.drain(..).collect();
+        Pass { stale, deferred: None, ..Pass::begin(files, chain, config)? }.run(pace)?;
         transaction.commit()?;
     }
     Ok(())
@@ -221,6 +225,11 @@ impl FrozenFiles {
                 ));
             }
         }
+        let listed = BTreeSet::from_iter(tables.buckets_changed_after(i64::MIN)?);
+        let mut strays = regrouping.loose_logs.iter().chain(&regrouping.ledger_rows);
+        if !strays.all(|&position| listed.contains(&Bucket::of(position))) {
+            problems.add(wrong("table stray_buckets", "it lacks a bucket that has records"));
+        }
         Ok(())
     }
 
@@ -241,20 +250,21 @@ impl FrozenFiles {
 
     /// Builds the tables anew. Run numbers differ between builds, so rows are compared by run id.
     fn compare_tables(&self, chain: &Snapshot, problems: &mut Problems) -> Result<()> {
-        const LISTINGS: [(&str, &str); 10] = [
+        const LISTINGS: [(&str, &str); 11] = [
             (
                 "run",
                 "SELECT id, touched, arrived, start, end, status, complete, unsealed, seal, erasure, sealed_members, facets,
-                 json_remove(summary, '$.sealed') FROM runs WHERE status IS NOT NULL OR summary IS NOT NULL OR seal IS NOT NULL ORDER BY id",
+                 summary, is_health_check, sample FROM runs WHERE status IS NOT NULL OR summary IS NOT NULL OR seal IS NOT NULL ORDER BY id",
             ),
-            ("trace group", "SELECT name, members FROM trace_groups ORDER BY name"),
+            ("trace group", "SELECT hex(name), members FROM trace_groups ORDER BY name"),
+            ("use of source", "SELECT source, bucket FROM source_uses ORDER BY 1, 2"),
             ("producer", "SELECT hex(trace), span, run, hops, since FROM producers ORDER BY 1, 2"),
-            ("link of trace group", "SELECT (SELECT name FROM trace_groups WHERE rowid = trace_group), trace, span FROM links ORDER BY 1, 2, 3"),
+            ("link of trace group", "SELECT (SELECT hex(name) FROM trace_groups WHERE rowid = trace_group), trace, span FROM links ORDER BY 1, 2, 3"),
             ("facts of run", "SELECT (SELECT id FROM runs WHERE number = run), effects FROM facts ORDER BY 1"),
             ("setup of run", "SELECT (SELECT id FROM runs WHERE number = run), start, end, setup, trouble FROM setups ORDER BY 1"),
             ("turn of run", "SELECT (SELECT id FROM runs WHERE number = run), session, part, start, tiebreak, carried FROM turns ORDER BY 1, 2, 3"),
             ("claim of run", "SELECT (SELECT id FROM runs WHERE number = run), key, time, tiebreak, reach, is_timeless, family, id_shape, is_committed FROM claims ORDER BY 1, 2, 3"),
-            ("ledger row", "SELECT position, entry, correlation_id, is_stray, import, run IS NULL, (SELECT id FROM runs WHERE number = run) FROM ledger_rows ORDER BY 1"),
+            ("ledger row", "SELECT position, entry, correlation_id, is_stray, import, keys, run IS NULL, (SELECT id FROM runs WHERE number = run) FROM ledger_rows ORDER BY 1"),
             ("key of ledger row", "SELECT position, key, time FROM ledger_keys ORDER BY 2, 3, 1"),
         ];
         let fresh = Files::empty(PathBuf::new())?;
@@ -304,14 +314,19 @@ impl FrozenFiles {
         };
         let mut digests = reader.digests()?;
         // Searches read these from the chain, so what the text index has of them is never used.
-        let pending: FxHashSet<_> = view.changed_after(reader.generation)?.into_iter().collect();
-        for run in view.changed_after(i64::MIN)?.into_iter().filter(|run| !pending.contains(run)) {
-            let members = view.positions(run)?.load(chain, problems)?;
-            if digests.remove(&run).unwrap_or(0) != text::digest(&Texts::of(&members)) {
-                problems.add(wrong(
-                    format!("text of run {}", members.id),
-                    "it differs from what the chain gives",
-                ));
+        let pending = FxHashSet::from_iter(text::changed_documents(&view, reader.generation)?);
+        for document in text::changed_documents(&view, i64::MIN)? {
+            if pending.contains(&document) {
+                continue;
+            }
+            let members = text::members_of(document, &view, chain, problems)?;
+            if digests.remove(&document).unwrap_or(0) != text::digest(&Texts::of(&members)) {
+                let whose = match Bucket::of_document(document) {
+                    Some(bucket) => format!("the records from {}", bucket.positions().start),
+                    None => format!("run {}", members.id),
+                };
+                problems
+                    .add(wrong(format!("text of {whose}"), "it differs from what the chain gives"));
             }
         }
         if digests.keys().any(|run| !pending.contains(run)) {

@@ -47,8 +47,13 @@ impl Drafts {
             }
             self.proved.insert(record.link);
         }
-        self.seals
-            .insert(number, (generation, run.next_seal(&Seal::default(), members).encode_to_vec()));
+        self.seals.insert(
+            number,
+            (
+                generation,
+                run.next_seal(&Seal::default(), &Audit::default(), members).encode_to_vec(),
+            ),
+        );
         Ok(())
     }
 

@@ -36,8 +36,11 @@ named! {
 }
 
 impl Field {
-    /// The one value of `is:`.
+    /// The values of `is:`.
     pub const OPEN: &str = "open";
+    pub const HEALTH_CHECK: &str = "health-check";
+    /// The fields that a ledger row has by itself.
+    pub(super) const OF_LEDGER_ROWS: [Self; 2] = [Self::Run, Self::Subject];
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|field| field.name() == name)
@@ -63,7 +66,7 @@ impl FacetSet {
         let mut set = Self::default();
         let facets = &run.facets;
         set.add(Field::Run, [&run.correlation_id]);
-        set.add(Field::Run, &facets.traces);
+        set.add(Field::Run, facets.traces.iter().filter(|trace| **trace != run.correlation_id));
         set.add(Field::Finding, BTreeSet::from_iter(run.findings.iter().map(|it| &it.rule)));
         let faults = || run.findings.iter().filter_map(|it| Some((it.cause.as_ref()?, &it.owner)));
         set.add(Field::Cause, BTreeSet::from_iter(faults().map(|(cause, _)| &cause.id)));
@@ -71,6 +74,7 @@ impl FacetSet {
         set.add(Field::Verdict, &run.verdict);
         set.add(Field::Assignee, &run.assignee);
         set.add(Field::Is, run.open.then_some(Field::OPEN));
+        set.add(Field::Is, run.is_routine_health_check().then_some(Field::HEALTH_CHECK));
         set.add(Field::Tool, &facets.tools);
         set.add(Field::Model, &facets.models);
         set.add(Field::Service, &facets.services);
@@ -170,6 +174,11 @@ impl FacetTerm {
             folded_needle: needle.to_lowercase(),
             needle,
         }
+    }
+
+    /// Whether it finds this value, in any case.
+    pub fn fits(&self, value: &str) -> bool {
+        format!("{}{value}{END}", self.field.marker()).contains(&self.folded_needle)
     }
 
     /// A term for a value from recorded data, which may hold line breaks.

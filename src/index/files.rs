@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use super::drafts::Drafts;
+use super::memory::{Confirmed, ProvedEffects};
 use crate::chain::{self, hash};
 use crate::config::{Config, limits};
 use crate::files::{private_dir, private_file};
@@ -19,9 +20,9 @@ use crate::store::patience;
 const SCHEMA: &str = include_str!("../../schema/index.sql");
 /// The version of the index's format.
 /// Raise it when the same records would give another index. Every release rebuilds anyway.
-const VERSION: u32 = 7;
+const VERSION: u32 = 8;
 /// How long to wait for another process's pass before advancing a private copy.
-const LOCK_WAIT_MS: i32 = 3_000;
+const LOCK_WAIT: Duration = Duration::from_secs(3);
 /// A private copy is given up after this long, in case the shared index can be used again.
 const PRIVATE_LIFETIME: Duration = Duration::from_secs(30);
 const FOLDER: &str = "index";
@@ -32,6 +33,9 @@ pub(super) struct Files {
     /// Drafts of first seals.
     /// They refer to this database's run numbers and generation, and so go with it.
     pub drafts: RefCell<Drafts>,
+    /// The same holds for what searches have confirmed, and for the effects that were proved.
+    pub confirmed: RefCell<Confirmed>,
+    pub proved_effects: RefCell<ProvedEffects>,
     /// Why this is a private copy, unless another process merely had the lock.
     pub fault: Option<String>,
     dir: PathBuf,
@@ -119,7 +123,7 @@ impl Files {
             &path,
             OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
         )?;
-        db.busy_handler(Some(patience::<LOCK_WAIT_MS>))?;
+        db.busy_handler(Some(patience(LOCK_WAIT)))?;
         // The text index must never be ahead of this file, so commits are synced here too.
         db.execute_batch("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216;")?;
         if if_missing == IfMissing::Create && !has_schema(&db)? {
@@ -172,7 +176,14 @@ impl Files {
         // Otherwise SQLite plans a statement anew whenever a value that might change the plan is bound.
         db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         db.query_row("SELECT epoch FROM state", [], |_| Ok(()))?;
-        Ok(Self { db, drafts: RefCell::default(), fault: None, dir, sharing })
+        let (drafts, confirmed, proved_effects) = Default::default();
+        Ok(Self { db, drafts, confirmed, proved_effects, fault: None, dir, sharing })
+    }
+
+    /// Cuts the write-ahead log to nothing, unless somebody is in the way.
+    pub fn try_to_empty_log(&self) -> Result<bool> {
+        const WAIT: Duration = Duration::from_millis(200);
+        Ok(self.is_shared() && crate::store::try_to_empty_log(&self.dir.join("runs.db"), WAIT)?)
     }
 
     pub fn is_shared(&self) -> bool {
@@ -240,7 +251,7 @@ fn create_schema(db: &Connection) -> rusqlite::Result<()> {
     if !has_schema(db)? {
         db.execute_batch(SCHEMA)?;
         db.execute(
-            "INSERT INTO state VALUES (1, ?1, 0, ?2, 0, 0, NULL)",
+            "INSERT INTO state VALUES (1, ?1, 0, ?2, 0, 0, NULL, NULL)",
             (hex::encode(chain::random::<3>()), hash::NO_LINK),
         )?;
     }

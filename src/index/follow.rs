@@ -1,16 +1,18 @@
-//! Takes in new records: files each under its trace group, and notes seals, ledgers and erasures.
+//! Takes in new records: files each under its trace group, and notes seals and ledgers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::Result;
 use rusqlite::OptionalExtension;
+use rustc_hash::FxHashSet;
 
+use super::buckets::Bucket;
 use super::pass::Pass;
 use super::positions::Positions;
 use super::tables::Jump;
 use super::trace_groups::{grouping_key_of, trace_group_name};
-use crate::analysis::TraceGroup;
+use crate::analysis::{GroupingKey, TraceGroup, awaited_links};
 use crate::chain::format::admin::Action;
 use crate::chain::format::{Admin, Audit};
 use crate::chain::{Kind, Position, Record};
@@ -32,6 +34,13 @@ struct Arrival {
 
 type Arrivals = BTreeMap<TraceGroup, Arrival>;
 
+/// What a pass has already written about buckets.
+#[derive(Default)]
+struct Noted {
+    uses: FxHashSet<(Position, Bucket)>,
+    stray: Option<(Bucket, Time)>,
+}
+
 impl Pass<'_> {
     /// Gives the position reached. Damaged records are passed over; `verify` reports them.
     pub fn follow(&mut self, positions: Range<Position>) -> Result<Position> {
@@ -43,6 +52,7 @@ impl Pass<'_> {
             .end
             .min(positions.start + if begins_with_row { ROWS_IN_PASS } else { RECORDS_IN_PASS });
         let mut latest = self.tables().latest_time()?;
+        let mut noted = Noted::default();
         let reached = chain.follow(positions.start..end, |record| {
             let before = latest.replace(record.time());
             if let Some(before) =
@@ -54,12 +64,23 @@ impl Pass<'_> {
                     record.time().to_sql(),
                 ))?;
             }
+            if record.body().is_none() {
+                return Ok(false);
+            }
+            self.note_source(record, &mut noted)?;
             match record.kind() {
-                _ if record.body().is_none() => {}
-                Kind::Span | Kind::Log | Kind::Note => {
-                    return self.add_to_group(record, &mut arrivals);
+                Kind::Span | Kind::Log | Kind::Note if self.add_to_group(record, &mut arrivals) => {
+                    return anyhow::Ok(true);
                 }
-                Kind::LedgerRow => self.take_ledger_row(record)?,
+                Kind::Span | Kind::Log | Kind::Note => {
+                    let sql = "INSERT INTO loose_logs VALUES (?1)";
+                    self.db.prepare_cached(sql)?.execute([record.position])?;
+                    self.note_stray(record, &mut noted)?;
+                }
+                Kind::LedgerRow => {
+                    self.take_ledger_row(record)?;
+                    self.note_stray(record, &mut noted)?;
+                }
                 Kind::LedgerImport => self.take_import(record)?,
                 Kind::Audit => self.take_seal(record)?,
                 Kind::Admin => match record.message::<Admin>(Kind::Admin) {
@@ -86,9 +107,28 @@ impl Pass<'_> {
         Ok(reached)
     }
 
-    /// Adds a record to its trace group, or to the loose logs. Gives whether it is in a trace
-    /// group.
-    fn add_to_group(&self, record: &Record, arrivals: &mut Arrivals) -> Result<bool> {
+    fn note_source(&self, record: &Record, noted: &mut Noted) -> Result<()> {
+        let used = (record.source(), Bucket::of(record.position));
+        if record.source() != Position::ZERO && noted.uses.insert(used) {
+            let sql = "INSERT OR IGNORE INTO source_uses VALUES (?1, ?2)";
+            self.db.prepare_cached(sql)?.execute(used)?;
+        }
+        Ok(())
+    }
+
+    fn note_stray(&self, record: &Record, noted: &mut Noted) -> Result<()> {
+        let (bucket, time) = (Bucket::of(record.position), record.time());
+        if noted.stray.is_none_or(|(known, earliest)| known != bucket || time < earliest) {
+            noted.stray = Some((bucket, time));
+            let sql = "INSERT INTO stray_buckets VALUES (?1, ?2, ?3)
+                       ON CONFLICT DO UPDATE SET changed = ?2, earliest = min(earliest, ?3)";
+            self.db.prepare_cached(sql)?.execute((bucket, self.generation, time.to_sql()))?;
+        }
+        Ok(())
+    }
+
+    /// Adds a record to its trace group. False if it has none.
+    fn add_to_group(&self, record: &Record, arrivals: &mut Arrivals) -> bool {
         let named = || {
             grouping_key_of(record, self.chain, &self.config.correlation, &mut BTreeMap::new())?
                 .trace_group()
@@ -96,17 +136,14 @@ impl Pass<'_> {
         let Some((trace_group, is_root)) =
             TraceGroup::traced(record).or_else(|| Some((named()?, true)))
         else {
-            self.db
-                .prepare_cached("INSERT INTO loose_logs VALUES (?1)")?
-                .execute([record.position])?;
-            return Ok(false);
+            return false;
         };
         let arrival = arrivals.entry(trace_group).or_default();
         let time = record.time().to_sql();
         arrival.members.push(record.position);
         arrival.times.get_or_insert((time, time)).1 = time;
         arrival.has_root |= is_root;
-        Ok(true)
+        true
     }
 
     fn extend(
@@ -116,20 +153,44 @@ impl Pass<'_> {
     ) -> Result<()> {
         let name = trace_group_name(trace_group);
         let (since, touched) = times.unwrap_or_default();
-        let mut known =
-            self.db.prepare_cached("SELECT members FROM trace_groups WHERE name = ?1")?;
-        let mut members: Positions =
-            known.query_row([&name], |row| row.get(0)).optional()?.unwrap_or_default();
+        let mut known = self.db.prepare_cached(
+            "SELECT members, iif(settled > 0, rowid, NULL), has_id FROM trace_groups WHERE name = ?1",
+        )?;
+        let known = known.query_row([&name], |row| row.try_into()).optional()?;
+        let (mut members, settled_before, has_id): (Positions, Option<i64>, bool) =
+            known.unwrap_or_default();
         members.0.extend(&new);
+        let may_go_anywhere = match settled_before {
+            Some(number) => self.await_named_runs((number, trace_group), &new)? && !has_id,
+            None => true,
+        };
         let (first, last) = (new[0], new[new.len() - 1]);
         self.db
             .prepare_cached(
-                "INSERT INTO trace_groups VALUES (?1, ?2, ?3, ?7, ?4, 0, ?5, ?6, ?8) ON CONFLICT DO UPDATE SET members = ?2,
+                "INSERT INTO trace_groups VALUES (?1, ?2, ?3, ?7, ?4, 0, ?5, ?6, ?8, 0, ?9) ON CONFLICT DO UPDATE SET members = ?2,
                  unsettled_from = coalesce(unsettled_from, ?3), unsettled_since = coalesce(unsettled_since, ?7),
-                 unsettled = unsettled + ?4, last = ?5, touched = ?6, has_root = has_root OR ?8",
+                 unsettled = unsettled + ?4, last = ?5, touched = ?6, has_root = has_root OR ?8,
+                 may_go_anywhere = may_go_anywhere OR ?9",
             )?
-            .execute((name, members, first, new.len() as i64, last, touched, since, has_root))?;
+            .execute((name, members, first, new.len() as i64, last, touched, since, has_root, may_go_anywhere))?;
         Ok(())
+    }
+
+    /// Notes the runs to which the new members of a long-lived trace group could go, so that no
+    /// other waits for them. True if they also take a message, which may be from any run.
+    fn await_named_runs(
+        &self,
+        (number, trace_group): (i64, &TraceGroup),
+        new: &[Position],
+    ) -> Result<bool> {
+        let keys = self.grouping_keys(new)?;
+        let fallback = trace_group.fallback();
+        let named = keys.iter().filter_map(GroupingKey::own_id).chain([fallback.as_str()]);
+        let mut insert = self.db.prepare_cached("INSERT OR IGNORE INTO awaited VALUES (?1, ?2)")?;
+        for id in BTreeSet::from_iter(named) {
+            insert.execute((id, number))?;
+        }
+        Ok(!awaited_links(&keys).is_empty())
     }
 
     fn take_seal(&mut self, record: &Record) -> Result<()> {
@@ -155,65 +216,13 @@ impl Pass<'_> {
         let unsealed = members.0 != self.tables().positions(run)?.members;
         self.db
             .prepare_cached(
-                "UPDATE runs SET seal = ?2, sealed_members = ?3, unsealed = ?4 WHERE number = ?1",
+                "UPDATE runs SET seal = ?2, sealed_members = ?3, unsealed = ?4, revised = ?5 WHERE number = ?1",
             )?
-            .execute((run, record.position, members, unsealed))?;
+            .execute((run, record.position, members, unsealed, self.generation))?;
         // Only an unfinished run's findings depend on its being sealed.
         if !complete {
             self.stale.insert(run);
         }
-        Ok(())
-    }
-
-    fn take_erasure(&mut self, record: &Record, erasure: &Admin) -> Result<()> {
-        for id in &erasure.runs {
-            let run = self.run_named(id)?;
-            self.db
-                .prepare_cached("UPDATE runs SET erasure = ?2 WHERE number = ?1")?
-                .execute((run, record.position))?;
-            self.changed.insert(run);
-        }
-        let erased = Vec::from_iter(Position::list(&erasure.erased));
-        let Some(&first) = erased.first() else { return Ok(()) };
-        let is_erased = |position: &Position| erased.binary_search(position).is_ok();
-        let mut marked = self.db.prepare(
-            "SELECT number, seal, erasure FROM runs WHERE seal IS NOT NULL OR erasure IS NOT NULL",
-        )?;
-        let marked: Vec<(i64, Option<Position>, _)> = marked
-            .query_map([], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?
-            .collect::<Result<_, _>>()?;
-        for (run, seal, earlier) in marked {
-            for (position, forget) in
-                [(seal, "seal = NULL, sealed_members = x''"), (earlier, "erasure = NULL")]
-            {
-                if position.as_ref().is_some_and(is_erased) {
-                    self.db
-                        .prepare_cached(&format!("UPDATE runs SET {forget} WHERE number = ?1"))?
-                        .execute([run])?;
-                    self.changed.insert(run);
-                }
-            }
-        }
-        // A run that is forgotten is not named, so its trace groups are found by their members.
-        let mut recent =
-            self.db.prepare_cached("SELECT rowid, members FROM trace_groups WHERE last >= ?1")?;
-        let mut touched = Vec::new();
-        for trace_group in recent
-            .query_map([first], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, Positions>(1)?)))?
-        {
-            let (trace_group, members) = trace_group?;
-            if members.0.iter().any(is_erased) {
-                touched.push(trace_group);
-            }
-        }
-        touched.into_iter().try_for_each(|trace_group| self.settle(trace_group))?;
-        self.forget_ledger_records(&erased)?;
-        for position in erased {
-            self.db
-                .prepare_cached("DELETE FROM loose_logs WHERE position = ?1")?
-                .execute([position])?;
-        }
-        self.db.execute("UPDATE state SET unscrubbed = 1", [])?;
         Ok(())
     }
 }

@@ -121,11 +121,6 @@ impl Tables<'_> {
         Ok(self.column::<i64>(sql, [rows.start, rows.end])?[0].cast_unsigned())
     }
 
-    /// The ledger rows that are members of no run, whether or not they count.
-    pub fn rows_in_no_run(&self) -> Result<Vec<Position>> {
-        self.column("SELECT position FROM ledger_rows WHERE run IS NULL ORDER BY position", [])
-    }
-
     /// Whether an import that was not withdrawn lists a row.
     pub fn counts(&self, row: Position) -> Result<bool> {
         self.exists("SELECT 1 FROM counted_rows WHERE position = ?1", [row])

@@ -4,55 +4,71 @@
 //! Removing it loses nothing. Any process may advance it, in short transactions. One that cannot,
 //! because the media are read-only or the lock is not to be had, advances a private copy instead.
 
+mod backlog;
+mod buckets;
 mod candidates;
 mod claims;
+mod compact;
 mod compare;
 mod content;
+mod deferred;
 mod drafts;
 mod extent;
 mod facets;
 mod facts;
 mod files;
 mod follow;
+mod forget;
 mod imports;
 mod ledgers;
 mod links;
+mod lookup;
+mod memory;
 mod numbers;
 mod pass;
 mod positions;
 mod query;
 mod reconcile;
 mod repeats;
+mod samples;
 mod schedule;
 mod search;
 mod settle;
 mod setups;
+mod strays;
+mod summarise;
 mod tables;
+mod terms;
 mod text;
 mod trace_groups;
 mod turns;
 mod view;
 mod words;
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rusqlite::{ErrorCode, Transaction, TransactionBehavior};
 
+pub use buckets::Bucket;
 pub use compare::{Contribution, Depth, Regrouping};
 pub use content::Texts;
 pub use facets::{FacetSet, Field};
 pub use files::remove_all;
 pub use ledgers::Reconciled;
 pub use query::{Query, Snippet, TermSpec};
+pub use samples::{Revision, Sampled};
 pub use schedule::Diverged;
 pub use search::{Hit, Search, Sort};
 pub use setups::SetupRow;
+pub use summarise::LARGE_RECORDS;
 pub use tables::{Jump, Located, RunNumber, RunRow};
 pub use trace_groups::grouping_key_of;
 pub use turns::{EarlierRun, Turn};
 pub use view::{Progress, View};
 
+use crate::chain::Position;
 use crate::config::Config;
 use crate::store::Store;
 use files::Files;
@@ -121,6 +137,37 @@ impl Index {
                 }),
             outcome => outcome,
         }
+    }
+
+    /// As [`Self::refresh`], but for the text, and for large traces and runs. Gives the position
+    /// up to which it did, for [`Tables::backlog_bears_on`](tables::Tables::backlog_bears_on).
+    pub fn refresh_lightly(&mut self, store: &Store) -> Result<Position> {
+        let target = store.snapshot()?.end()?;
+        self.with_recovery(store, |index| {
+            index.advance(store, Pace::Lightly(target), Update::Tables, &|| false)
+        })?;
+        Ok(target)
+    }
+
+    /// Reads the large runs that passes have put off, as far as they have had their rest.
+    pub fn read_deferred(&mut self, store: &Store, interrupted: &dyn Fn() -> bool) -> Result<()> {
+        self.with_recovery(store, |index| {
+            let rested = index.view()?.deferred_and_rested()?;
+            for run in rested.into_iter().take_while(|_| !interrupted()) {
+                deferred::read(run, &index.files, store, &index.config)?;
+                // At once, or whoever next writes the text would have to wait for all of this run's.
+                if let Some(mut writer) = text::Writer::if_behind(&index.files)? {
+                    writer.catch_up(&*index.view()?, store)?;
+                    writer.finish()?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Gives back the room of the write-ahead log, unless somebody is in the way.
+    pub fn release_space(&self) -> Result<()> {
+        self.files.try_to_empty_log().map(drop)
     }
 
     /// Takes in what is worth taking in now, leaving traces that are still arriving for later.
@@ -213,8 +260,13 @@ impl Index {
                     }
                     begun => begun?,
                 };
-                Pass::run(&self.files, &store.snapshot()?, &self.config, pace)?;
+                Pass::begin(&self.files, &store.snapshot()?, &self.config)?.run(pace)?;
                 transaction.commit()?;
+            } else if let Pace::Through(_) = pace {
+                let mut deferred = BTreeSet::from_iter(self.view()?.deferred()?);
+                while let Some(run) = deferred.pop_first() {
+                    deferred.extend(deferred::read(run, &self.files, store, &self.config)?);
+                }
             }
             let is_pausing = pace == Pace::Steady
                 && began.elapsed() < TEXT_DELAY

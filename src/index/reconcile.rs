@@ -39,21 +39,24 @@ impl Pass<'_> {
         let mut is_sought = correlation_id.is_some()
             || tables
                 .exists("SELECT 1 FROM ledger_rows WHERE entry = ?1 AND is_sought", [entry])?;
+        let mut keys = vec![Time(row.time).to_sql()];
         for key in RowKey::all(&row).iter().map(|key| claim_key(&key.claim)).chain(amount_key(&row))
         {
+            keys.push(key);
             is_sought = is_sought || tables.exists("SELECT 1 FROM claims WHERE key = ?1", [key])?;
             self.row_keys.push((key, Time(row.time).to_sql(), position));
         }
         let is_format_1 =
             tables.exists("SELECT 1 FROM ledger_imports WHERE position = ?1", [record.source()])?;
         self.db
-            .prepare_cached("INSERT INTO ledger_rows VALUES (?1, ?2, ?3, NULL, 0, ?4, ?5)")?
+            .prepare_cached("INSERT INTO ledger_rows VALUES (?1, ?2, ?3, NULL, 0, ?4, ?5, ?6)")?
             .execute((
                 position,
                 entry,
                 correlation_id,
                 is_sought,
                 is_format_1.then_some(record.source()),
+                Vec::from_iter(keys.iter().flat_map(|number| number.to_le_bytes())),
             ))?;
         if is_format_1 {
             tables.count_rows(position..position + 1)?;
@@ -156,38 +159,36 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// `positions` are those of erased records of any kind.
+    /// `positions` are those of erased rows and imports.
     pub fn forget_ledger_records(&mut self, positions: &[Position]) -> Result<()> {
         self.enter_row_keys()?;
-        let mut forgotten = Vec::new();
+        let mut forgotten = BTreeSet::new();
         for &position in positions {
             let mut delete =
                 self.db.prepare_cached("DELETE FROM ledger_imports WHERE position = ?1")?;
             self.must_count_again |= delete.execute([position])? > 0;
             let mut delete = self.db.prepare_cached(
-                "DELETE FROM ledger_rows WHERE position = ?1 RETURNING entry, run, import",
+                "DELETE FROM ledger_rows WHERE position = ?1 RETURNING entry, run, import, keys",
             )?;
-            let read = |row: &rusqlite::Row| {
-                Ok((row.get(0)?, row.get::<_, Option<i64>>(1)?, row.get::<_, Option<i64>>(2)?))
-            };
-            if let Some((entry, run, import)) = delete.query_row([position], read).optional()? {
-                forgotten.push(position);
+            let read =
+                |row: &rusqlite::Row| <(i64, Option<i64>, Option<i64>, Vec<u8>)>::try_from(row);
+            if let Some((entry, run, import, keys)) =
+                delete.query_row([position], read).optional()?
+            {
+                let mut numbers = keys.as_chunks().0.iter().copied().map(i64::from_le_bytes);
+                let time = numbers.next().unwrap_or_default();
+                for key in numbers {
+                    let sql =
+                        "DELETE FROM ledger_keys WHERE key = ?1 AND time = ?2 AND position = ?3";
+                    self.db.prepare_cached(sql)?.execute((key, time, position))?;
+                    forgotten.insert((key, time));
+                }
                 self.entries.insert(entry);
                 self.changed.extend(run);
                 self.must_count_again |= import.is_some();
             }
         }
-        if forgotten.is_empty() {
-            return Ok(());
-        }
-        // An erased row no longer says what its keys were, so all keys are gone through once.
-        let mut delete = self.db.prepare(
-            "DELETE FROM ledger_keys WHERE position IN (SELECT value FROM json_each(?1)) RETURNING key, time",
-        )?;
-        let keys = delete.query_map([serde_json::to_string(&forgotten)?], |row| {
-            Ok((row.get(0)?, row.get::<_, i64>(1)?))
-        })?;
-        for (key, time) in keys.collect::<Result<BTreeSet<_>, _>>()? {
+        for (key, time) in forgotten {
             self.restate_lacking(key, time.cast_unsigned())?;
             self.entries
                 .extend(self.tables().rows_with(key, time.cast_unsigned())?.iter().map(|it| it.1));

@@ -1,21 +1,32 @@
 //! Finds the runs that match a query. Each phrase gives a set of runs, so a query applies to a run
-//! as a whole however many documents it takes.
+//! as a whole however many documents it takes. Where the text index gives only a candidate for a
+//! phrase, that run is read, newest first, until there are enough hits.
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
+use rayon::prelude::*;
 use rusqlite::types::FromSql;
 use rustc_hash::FxHashSet;
 
+use super::buckets::Bucket;
 use super::content::Texts;
-use super::facets::{FacetSet, Field};
-use super::query::{Query, Test};
+use super::facets::{FacetSet, Field, FoldedFacets};
+use super::lookup::Found;
+use super::memory::Answers;
+use super::query::{Phrase, Query, Test};
 use super::tables::{RunNumber, time_in};
 use super::view::View;
+use crate::analysis::Members;
 use crate::chain::Problems;
 use crate::store::Snapshot;
 use crate::text::Time;
 
 /// With fewer candidates than this, fetching each is quicker than going through all runs.
 const FEW_CANDIDATES: usize = 2_000;
+
+/// The candidates that are read side by side. Each may keep a pack in memory.
+const READ_TOGETHER: usize = 16;
 
 /// A query with a period and a limit on the number of hits.
 #[derive(Clone, Debug, Default)]
@@ -97,18 +108,112 @@ fn hit_in<F: FromSql>(row: &rusqlite::Row) -> rusqlite::Result<(Hit, F)> {
     Ok((Hit { run: row.get(0)?, start, end, failed, doubtful, arrived }, row.get(6)?))
 }
 
+/// What is known of which runs have one phrase.
+struct Having {
+    found: Found,
+    /// For the runs that were read.
+    answers: Answers,
+}
+
+impl Having {
+    fn of(&self, run: RunNumber) -> Option<bool> {
+        let Found { candidates, sure } = &self.found;
+        let by_index =
+            (sure.contains(&run) || !candidates.contains(&run)).then(|| sure.contains(&run));
+        by_index.or_else(|| self.answers.runs.get(&run).copied())
+    }
+}
+
 impl View<'_> {
     /// Newest first.
     pub fn search(&self, search: &Search, chain: &Snapshot) -> Result<Vec<Hit>> {
         let query = &search.query;
-        let having = self.runs_having(query, chain)?;
+        let mut having: Vec<Having> =
+            query.phrases.iter().map(|phrase| self.having(phrase)).collect::<Result<_>>()?;
+        let hits = self.hits(search, &mut having, chain);
+        for (phrase, Having { answers, .. }) in query.phrases.iter().zip(having) {
+            self.files.confirmed.borrow_mut().keep(phrase.name(), answers);
+        }
+        hits
+    }
+
+    fn hits(&self, search: &Search, having: &mut [Having], chain: &Snapshot) -> Result<Vec<Hit>> {
+        let query = &search.query;
+        let mut statement = self.0.prepare(&self.listing(query, having)?)?;
+        let mut rows = statement.query([])?;
+        let limit = search.limit.unwrap_or(usize::MAX);
+        let mut hits = Vec::new();
+        // The rows from the first that has to be read, and those that have to be.
+        let (mut waiting, mut unread) = (Vec::new(), Vec::new());
+        let matches = |(hit, facets): &(Hit, FoldedFacets), having: &[Having]| {
+            query.matches_with(facets, |phrase| having[phrase].of(hit.run))
+        };
+        while hits.len() < limit {
+            let row = rows.next()?.map(hit_in).transpose()?;
+            let is_last = row.is_none();
+            if let Some(row) = row.filter(|(hit, _)| search.covers(hit.start, hit.end)) {
+                let known = matches(&row, having);
+                unread.extend(known.is_none().then_some(row.0.run));
+                waiting.extend((known != Some(false)).then_some(row));
+            }
+            if is_last
+                || unread.is_empty()
+                || unread.len() >= READ_TOGETHER
+                || hits.len() + waiting.len() >= limit
+            {
+                self.confirm(&std::mem::take(&mut unread), &query.phrases, having, chain)?;
+                let matching = waiting.drain(..).filter(|row| matches(row, having) == Some(true));
+                hits.extend(matching.map(|(hit, _)| hit));
+            }
+            if is_last {
+                break;
+            }
+        }
+        Ok(hits)
+    }
+
+    /// Reads runs, and notes which of the phrases they have.
+    fn confirm(
+        &self,
+        runs: &[RunNumber],
+        phrases: &[Phrase],
+        having: &mut [Having],
+        chain: &Snapshot,
+    ) -> Result<()> {
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let load = |&run| self.positions(run)?.load(chain, &mut Problems::default());
+        let loaded: Vec<Members> = runs.iter().map(load).collect::<Result<_>>()?;
+        let test = |members: &Members| {
+            let documents = Texts::of(members).documents();
+            Vec::from_iter(phrases.iter().map(|phrase| phrase.is_in(&documents)))
+        };
+        let answers: Vec<Vec<bool>> = match &loaded[..] {
+            // Starting threads would cost more than it saves.
+            [only] => vec![test(only)],
+            several => several.par_iter().map(test).collect(),
+        };
+        for (&run, answers) in runs.iter().zip(answers) {
+            having
+                .iter_mut()
+                .zip(answers)
+                .for_each(|(it, has)| _ = it.answers.runs.insert(run, has));
+        }
+        Ok(())
+    }
+
+    /// The statement that lists the runs which may match, newest first.
+    fn listing(&self, query: &Query, having: &[Having]) -> Result<String> {
         let facets = if query.has_facets() { "facets" } else { "''" };
-        let select = format!("SELECT {HIT_COLUMNS}, {facets} FROM runs WHERE status IS NOT NULL");
+        let shown = if query.hides_health_checks { "AND NOT is_health_check" } else { "" };
+        let select =
+            format!("SELECT {HIT_COLUMNS}, {facets} FROM runs WHERE status IS NOT NULL {shown}");
         let order = "ORDER BY start DESC, end DESC";
         let required = query.clauses.iter().filter_map(|clause| match &clause[..] {
             [only] if !only.negated => {
                 if let Test::Phrase(phrase) = only.test {
-                    Some(&having[phrase])
+                    Some(&having[phrase].found.candidates)
                 } else {
                     None
                 }
@@ -117,34 +222,22 @@ impl View<'_> {
         });
         let named = query.only_run.as_ref().map(|id| self.number(id)).transpose()?;
         let named = named.map(FxHashSet::from_iter);
-        let sql = match required
-            .chain(&named)
-            .min_by_key(|runs| runs.len())
-            .filter(|runs| runs.len() < FEW_CANDIDATES)
-        {
-            Some(runs) => {
-                let numbers: Vec<String> = runs.iter().map(RunNumber::to_string).collect();
-                format!(
-                    "{select} AND number IN ({}) ORDER BY +start DESC, end DESC, number DESC",
-                    numbers.join(",")
-                )
-            }
-            None => format!("{select} {order}"),
-        };
-        let mut statement = self.0.prepare(&sql)?;
-        let mut rows = statement.query([])?;
-        let mut hits = Vec::new();
-        while search.limit.is_none_or(|limit| hits.len() < limit)
-            && let Some(row) = rows.next()?
-        {
-            let (hit, facets) = hit_in(row)?;
-            if search.covers(hit.start, hit.end)
-                && query.matches_with(&facets, |phrase| having[phrase].contains(&hit.run))
+        Ok(
+            match required
+                .chain(&named)
+                .min_by_key(|runs| runs.len())
+                .filter(|runs| runs.len() < FEW_CANDIDATES)
             {
-                hits.push(hit);
-            }
-        }
-        Ok(hits)
+                Some(runs) => {
+                    let numbers: Vec<String> = runs.iter().map(RunNumber::to_string).collect();
+                    format!(
+                        "{select} AND number IN ({}) ORDER BY +start DESC, end DESC, number DESC",
+                        numbers.join(",")
+                    )
+                }
+                None => format!("{select} {order}"),
+            },
+        )
     }
 
     /// Calls `visit` with each run that names a session, and its facets.
@@ -166,27 +259,42 @@ impl View<'_> {
             .unwrap_or_default())
     }
 
-    /// For each of the query's phrases, the runs that have it.
-    fn runs_having(&self, query: &Query, chain: &Snapshot) -> Result<Vec<FxHashSet<RunNumber>>> {
-        let mut having = vec![FxHashSet::default(); query.phrases.len()];
-        if having.is_empty() {
-            return Ok(having);
-        }
-        if let Some(text) = &self.text {
-            query
-                .phrases
-                .iter()
-                .zip(&mut having)
-                .try_for_each(|(phrase, runs)| text.find(phrase, runs))?;
-        }
-
+    fn having(&self, phrase: &Phrase) -> Result<Having> {
+        let mut found = self.look_up(phrase)?;
+        found.candidates.retain(|&number| Bucket::of_document(number).is_none());
+        // The text index does not have these as they are now.
         for run in self.changed_after(self.text_generation())? {
-            let members = self.positions(run)?.load(chain, &mut Problems::default())?;
-            let documents = Texts::of(&members).documents();
-            for (phrase, runs) in query.phrases.iter().zip(&mut having) {
-                _ = if phrase.is_in(&documents) { runs.insert(run) } else { runs.remove(&run) };
-            }
+            found.sure.remove(&run);
+            found.candidates.insert(run);
         }
-        Ok(having)
+        let mut answers = self.files.confirmed.borrow_mut().take(&phrase.name());
+        if !answers.runs.is_empty() {
+            self.changed_after(answers.generation)?
+                .iter()
+                .for_each(|run| _ = answers.runs.remove(run));
+        }
+        answers.generation = self.state()?.generation;
+        Ok(Having { found, answers })
+    }
+
+    fn look_up(&self, phrase: &Phrase) -> Result<Found> {
+        self.text.as_ref().map_or(Ok(Found::default()), |text| text.find(phrase))
+    }
+
+    /// The buckets in which a record that is in no run may match a query, in order.
+    pub fn buckets_matching(&self, query: &Query) -> Result<BTreeSet<Bucket>> {
+        let mut buckets = BTreeSet::from_iter(self.buckets_changed_after(i64::MIN)?);
+        let unindexed = self.buckets_changed_after(self.text_generation())?;
+        for phrases in query.needs_of_strays() {
+            let mut having = FxHashSet::default();
+            for phrase in &phrases {
+                let candidates = self.look_up(phrase)?.candidates.into_iter();
+                having.extend(
+                    candidates.filter_map(Bucket::of_document).chain(unindexed.iter().copied()),
+                );
+            }
+            buckets.retain(|bucket| having.contains(bucket));
+        }
+        Ok(buckets)
     }
 }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, Params};
 
+use super::compact::Compact;
 use super::positions::Positions;
-use super::trace_groups::{trace_group_name, trace_group_of};
+use super::trace_groups::{names_of_traces, trace_group_name, trace_group_of};
 use crate::analysis::{Members, TraceGroup};
 use crate::chain::{Hash, Position, Problems, Record};
 use crate::model::Summary;
@@ -45,6 +46,8 @@ pub struct RunRow {
     pub changed: i64,
     /// A ledger has given another account of it since its latest seal.
     pub is_restated: bool,
+    /// How many members it had when it was last read.
+    pub records: usize,
 }
 
 /// A record whose time of chaining is far from that of the one before it.
@@ -144,23 +147,22 @@ impl Tables<'_> {
                 "SELECT id FROM runs WHERE id BETWEEN ?1 AND ?2 AND status IS NOT NULL LIMIT ?3";
             self.column::<String>(sql, (name, last, MOST_SUGGESTIONS))
         };
-        let by_trace = |suffix: &str| {
+        let by_trace = |is_whole: bool| {
+            let names = names_of_traces(name).filter(|[first, last]| !is_whole || first == last);
+            let Some([first, last]) = names else { return Ok(Vec::new()) };
             let sql = "SELECT DISTINCT id FROM trace_groups JOIN run_parts ON trace_group = trace_groups.rowid JOIN runs ON number = run
-                       WHERE name BETWEEN ?1 AND ?1 || ?2 LIMIT ?3";
-            self.column::<String>(
-                sql,
-                (format!("t{}", name.to_lowercase()), suffix, MOST_SUGGESTIONS),
-            )
+                       WHERE name BETWEEN ?1 AND ?2 LIMIT ?3";
+            self.column::<String>(sql, (first, last, MOST_SUGGESTIONS))
         };
         let mut found = by_id(name)?;
         if found.is_empty() {
-            found = by_trace("")?;
+            found = by_trace(true)?;
         }
         if found.is_empty() && !name.is_empty() {
             let any = char::MAX.to_string();
             found = by_id(&format!("{name}{any}"))?
                 .into_iter()
-                .chain(by_trace(&any)?)
+                .chain(by_trace(false)?)
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .collect();
@@ -170,7 +172,7 @@ impl Tables<'_> {
 
     pub fn row(&self, run: RunNumber) -> Result<RunRow> {
         let mut query = self.0.prepare_cached(
-            "SELECT sealed_members, seal, erasure, (SELECT id FROM runs WHERE number = own.successor), changed, coalesce(restated > seal, 0) FROM runs own WHERE number = ?1",
+            "SELECT sealed_members, seal, erasure, (SELECT id FROM runs WHERE number = own.successor), changed, coalesce(restated > seal, 0), records FROM runs own WHERE number = ?1",
         )?;
         Ok(query.query_row([run], |row| {
             Ok(RunRow {
@@ -180,6 +182,7 @@ impl Tables<'_> {
                 successor: row.get(3)?,
                 changed: row.get(4)?,
                 is_restated: row.get(5)?,
+                records: row.get::<_, u32>(6)? as usize,
             })
         })?)
     }
@@ -192,21 +195,20 @@ impl Tables<'_> {
         let mut query = self.0.prepare_cached(
             "SELECT summary, unsealed FROM runs WHERE number = ?1 AND summary IS NOT NULL",
         )?;
-        let found: Option<(String, bool)> =
+        let found: Option<(Compact<Summary>, bool)> =
             query.query_row([run], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
-        found
-            .map(|(json, unsealed)| {
-                Ok(Summary { sealed: !unsealed, ..serde_json::from_str(&json)? })
-            })
-            .transpose()
+        Ok(found.map(|(Compact(summary), unsealed)| Summary { sealed: !unsealed, ..summary }))
+    }
+
+    /// Empty for a run of which nothing is left.
+    pub fn id(&self, run: RunNumber) -> Result<String> {
+        let mut found =
+            self.column::<Option<String>>("SELECT id FROM runs WHERE number = ?1", [run])?;
+        Ok(found.pop().flatten().unwrap_or_default())
     }
 
     pub fn positions(&self, run: RunNumber) -> Result<Located> {
-        let id = self
-            .column::<Option<String>>("SELECT id FROM runs WHERE number = ?1", [run])?
-            .pop()
-            .flatten()
-            .unwrap_or_default();
+        let id = self.id(run)?;
         let members = self.column("SELECT position FROM ledger_rows WHERE run = ?1", [run])?;
         let mut located = Located { id, members, heads: Vec::new() };
         let mut parts =
@@ -237,7 +239,7 @@ impl Tables<'_> {
 
     pub fn trace_groups_of(&self, run: RunNumber) -> Result<Vec<TraceGroup>> {
         let sql = "SELECT name FROM run_parts JOIN trace_groups ON trace_group = trace_groups.rowid WHERE run = ?1";
-        Ok(self.column::<String>(sql, [run])?.iter().map(|name| trace_group_of(name)).collect())
+        Ok(self.column::<Vec<u8>>(sql, [run])?.iter().map(|name| trace_group_of(name)).collect())
     }
 
     /// The runs that have records of a trace group.
@@ -257,10 +259,6 @@ impl Tables<'_> {
     pub fn sealers_of_row(&self, position: Position) -> Result<Vec<String>> {
         let sql = "SELECT id FROM sealed_rows JOIN runs ON number = run WHERE position = ?1 AND id IS NOT NULL";
         self.column(sql, [position])
-    }
-
-    pub fn loose_logs(&self) -> Result<Vec<Position>> {
-        self.column("SELECT position FROM loose_logs", [])
     }
 
     /// The runs that have a claim within a period.

@@ -1,4 +1,4 @@
-//! The tantivy index of runs' words.
+//! The tantivy index of the words of runs, and of the records that may be in none.
 //!
 //! Each commit says which changes to runs it covers. The writer's lock is held only while there is
 //! something to write, so any process can take a turn.
@@ -14,30 +14,24 @@ use anyhow::{Result, bail};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tantivy::directory::MmapDirectory;
 use tantivy::directory::error::OpenReadError;
-use tantivy::postings::Postings;
-use tantivy::query::{EnableScoring, PhrasePrefixQuery, PhraseQuery, RegexQuery, TermQuery};
-use tantivy::schema::{
-    FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions,
-};
-use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
+use tantivy::schema::{FAST, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
 use tantivy::{DocSet, IndexWriter, SegmentReader, TantivyDocument, TantivyError, Term};
 
-use super::content::{TEXT_END, Texts};
+use super::buckets::Bucket;
+use super::content::Texts;
 use super::files::Files;
+use super::lookup::{self, Found, NUMBER, WORDS};
 use super::query::Phrase;
 use super::tables::{RunNumber, Tables};
-
+use super::terms::{Spaced, Terms};
+use crate::analysis::Members;
 use crate::chain::Problems;
 use crate::config::limits;
 use crate::files::private_dir;
-use crate::store::Store;
+use crate::store::{Snapshot, Store};
 
-const RUN: Field = Field::from_field_id(0);
-const WORDS: Field = Field::from_field_id(1);
 const TOKENIZER: &str = "spaced";
 const WRITER_BYTES: usize = 32 * 1024 * 1024;
-/// The words that the last word of a phrase may be the start of.
-const MOST_COMPLETIONS: u32 = 10_000;
 /// How often opening is tried.
 /// A merge may remove a segment between our reading the list and opening it.
 const OPENING_TRIES: usize = 4;
@@ -77,9 +71,8 @@ fn schema() -> Schema {
     let indexing = TextFieldIndexing::default().set_tokenizer(TOKENIZER).set_fieldnorms(false);
     schema.add_text_field(
         "words",
-        TextOptions::default().set_indexing_options(
-            indexing.set_index_option(IndexRecordOption::WithFreqsAndPositions),
-        ),
+        TextOptions::default()
+            .set_indexing_options(indexing.set_index_option(IndexRecordOption::Basic)),
     );
     schema.build()
 }
@@ -132,55 +125,8 @@ impl Reader {
         Ok(Some(reader))
     }
 
-    /// Adds the runs that have the phrase.
-    pub fn find(&self, phrase: &Phrase, runs: &mut FxHashSet<RunNumber>) -> Result<()> {
-        catching_panics(|| {
-            if let Some(number) = &phrase.number {
-                for segment in &self.segments {
-                    let numbers = segment.fast_fields().i64("run")?;
-                    let found = super::numbers::documents_with(
-                        &*segment.inverted_index(WORDS)?,
-                        WORDS,
-                        number,
-                    )?;
-                    let kept = found.into_iter().filter(|&at| !segment.is_deleted(at));
-                    runs.extend(kept.filter_map(|at| numbers.first(at)));
-                }
-            }
-            let schema = self.index.schema();
-            for spelling in &phrase.spellings {
-                let terms: Vec<Term> =
-                    spelling.iter().map(|word| Term::from_field_text(WORDS, word)).collect();
-                let query: Box<dyn tantivy::query::Query> = match (&terms[..], phrase.is_prefix) {
-                    ([only], false) => {
-                        Box::new(TermQuery::new(only.clone(), IndexRecordOption::Basic))
-                    }
-                    ([_], true) => Box::new(RegexQuery::from_pattern(
-                        &format!("{}.*", regex::escape(&spelling[0])),
-                        WORDS,
-                    )?),
-                    (_, false) => Box::new(PhraseQuery::new(terms)),
-                    (_, true) => {
-                        let mut query = PhrasePrefixQuery::new(terms);
-                        query.set_max_expansions(MOST_COMPLETIONS);
-                        Box::new(query)
-                    }
-                };
-                let weight = query.weight(EnableScoring::disabled_from_schema(&schema))?;
-                for segment in &self.segments {
-                    let numbers = segment.fast_fields().i64("run")?;
-                    weight.for_each_no_score(segment, &mut |documents| {
-                        runs.extend(
-                            documents
-                                .iter()
-                                .filter(|&&at| !segment.is_deleted(at))
-                                .filter_map(|&at| numbers.first(at)),
-                        );
-                    })?;
-                }
-            }
-            Ok(())
-        })
+    pub fn find(&self, phrase: &Phrase) -> Result<Found> {
+        catching_panics(|| lookup::find(phrase, &self.segments, &self.index.schema()))
     }
 
     /// Reads every file, which a search does not. One that a merge has just removed is no damage.
@@ -197,30 +143,24 @@ impl Reader {
         })
     }
 
-    /// For each run, the sum of [`weigh`] over its words, read from the postings.
+    /// For each run, the sum of [`weigh`] over the terms of its documents, read from the postings.
     pub fn digests(&self) -> Result<FxHashMap<RunNumber, u64>> {
         catching_panics(|| {
             self.validate()?;
             let mut digests = FxHashMap::<RunNumber, u64>::default();
-            let mut positions = Vec::new();
             for segment in &self.segments {
                 let words = segment.inverted_index(WORDS)?;
                 let numbers = segment.fast_fields().i64("run")?;
                 let mut terms = words.terms().stream()?;
                 while let Some((word, info)) = terms.next() {
-                    let mut postings = words.read_postings_from_terminfo(
-                        info,
-                        IndexRecordOption::WithFreqsAndPositions,
-                    )?;
+                    let mut postings =
+                        words.read_postings_from_terminfo(info, IndexRecordOption::Basic)?;
                     while postings.doc() != tantivy::TERMINATED {
                         if let Some(run) = numbers.first(postings.doc())
                             && !segment.is_deleted(postings.doc())
                         {
-                            postings.positions(&mut positions);
                             let digest = digests.entry(run).or_default();
-                            *digest = positions.iter().fold(*digest, |sum, &at| {
-                                sum.wrapping_add(weigh(word, at as usize))
-                            });
+                            *digest = digest.wrapping_add(weigh(word));
                         }
                         postings.advance();
                     }
@@ -234,16 +174,35 @@ impl Reader {
 /// What [`Reader::digests`] must give for a run with these texts.
 pub(super) fn digest(texts: &Texts) -> u64 {
     let documents = texts.documents();
-    let words = documents.iter().flat_map(|document| Spaced::words(document));
-    words.fold(0, |sum: u64, (at, word)| sum.wrapping_add(weigh(word.as_bytes(), at)))
+    let terms = documents.iter().flat_map(|document| FxHashSet::from_iter(Terms::of(document)));
+    terms.fold(0, |sum: u64, term| sum.wrapping_add(weigh(term.as_bytes())))
 }
 
-fn weigh(word: &[u8], position: usize) -> u64 {
+fn weigh(term: &[u8]) -> u64 {
     use std::hash::BuildHasher;
     // Keyed anew in each process, so that nobody can prepare texts whose sums agree.
     static KEY: std::sync::LazyLock<std::hash::RandomState> =
         std::sync::LazyLock::new(std::hash::RandomState::new);
-    KEY.hash_one((word, position))
+    KEY.hash_one(term)
+}
+
+/// The numbers of the runs and buckets whose documents have changed since a generation.
+pub(super) fn changed_documents(tables: &Tables, generation: i64) -> Result<Vec<i64>> {
+    let buckets = tables.buckets_changed_after(generation)?.into_iter().map(Bucket::document);
+    Ok(tables.changed_after(generation)?.into_iter().chain(buckets).collect())
+}
+
+/// The records whose words the documents with this number have.
+pub(super) fn members_of(
+    number: i64,
+    tables: &Tables,
+    chain: &Snapshot,
+    problems: &mut Problems,
+) -> Result<Members> {
+    match Bucket::of_document(number) {
+        Some(bucket) => tables.bucket_members(bucket, chain),
+        None => tables.positions(number)?.load(chain, problems),
+    }
 }
 
 /// The text index, open for writing. It holds the lock until it is finished.
@@ -264,7 +223,7 @@ impl Writer {
         }
         let is_behind = files
             .db
-            .prepare_cached("SELECT 1 FROM runs WHERE changed > ?1")?
+            .prepare_cached("SELECT 1 FROM runs WHERE changed > ?1 UNION ALL SELECT 1 FROM stray_buckets WHERE changed > ?1")?
             .exists([generation])?;
         if files.is_shared() && is_behind { Self::open(files) } else { Ok(None) }
     }
@@ -316,22 +275,22 @@ impl Writer {
         }))
     }
 
-    /// Replaces the documents of the runs that have changed.
+    /// Replaces the documents of the runs and buckets that have changed.
     pub fn catch_up(&mut self, tables: &Tables, store: &Store) -> Result<()> {
         let chain = store.snapshot()?;
         let generation = tables.state()?.generation;
-        for run in tables.changed_after(self.generation)? {
+        for run in changed_documents(tables, self.generation)? {
             // Each deletion is looked up in every segment, and most runs are new.
             if !self.written.insert(run) || self.committed.iter().any(|runs| runs.contains(&run)) {
-                self.writer.delete_term(Term::from_field_i64(RUN, run));
+                self.writer.delete_term(Term::from_field_i64(NUMBER, run));
             }
-            let members = tables.positions(run)?.load(&chain, &mut Problems::default())?;
+            let members = members_of(run, tables, &chain, &mut Problems::default())?;
             if tables.is_complete(run)? {
                 chain.release(members.records.iter().map(|record| record.position));
             }
             for words in Texts::of(&members).documents() {
                 let mut document = TantivyDocument::new();
-                document.add_i64(RUN, run);
+                document.add_i64(NUMBER, run);
                 document.add_text(WORDS, words);
                 self.writer.add_document(document)?;
             }
@@ -367,65 +326,5 @@ impl Writer {
         }
         self.writer.garbage_collect_files().wait()?;
         Ok(self.writer.wait_merging_threads()?)
-    }
-}
-
-/// Reads the words that [`Texts::documents`] has already found and folded.
-#[derive(Clone, Default)]
-struct Spaced(Token);
-
-struct SpacedStream<'a> {
-    words: SpacedWords<'a>,
-    token: &'a mut Token,
-}
-
-struct SpacedWords<'a> {
-    rest: &'a str,
-    position: usize,
-}
-
-impl<'a> Iterator for SpacedWords<'a> {
-    type Item = (usize, &'a str);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let (word, rest) = self.rest.split_at(self.rest.bytes().position(|byte| byte == b' ')?);
-            (self.rest, self.position) = (&rest[1..], self.position + 1);
-            if !word.is_empty() && word != TEXT_END {
-                return Some((self.position, word));
-            }
-        }
-    }
-}
-
-impl Spaced {
-    fn words(document: &str) -> SpacedWords<'_> {
-        SpacedWords { rest: document, position: 0 }
-    }
-}
-
-impl Tokenizer for Spaced {
-    type TokenStream<'a> = SpacedStream<'a>;
-
-    fn token_stream<'a>(&'a mut self, text: &'a str) -> SpacedStream<'a> {
-        self.0.reset();
-        SpacedStream { words: Self::words(text), token: &mut self.0 }
-    }
-}
-
-impl TokenStream for SpacedStream<'_> {
-    fn advance(&mut self) -> bool {
-        let Some((position, word)) = self.words.next() else { return false };
-        self.token.position = position;
-        word.clone_into(&mut self.token.text);
-        true
-    }
-
-    fn token(&self) -> &Token {
-        self.token
-    }
-
-    fn token_mut(&mut self) -> &mut Token {
-        self.token
     }
 }

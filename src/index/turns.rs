@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::claims::short_hash;
+use super::compact::{Compact, compact};
 use super::pass::Pass;
 use super::tables::{RunNumber, Tables};
-use crate::analysis::Reading;
+use super::trace_groups::trace_group_name;
+use crate::analysis::{Reading, TraceGroup};
 use crate::model::facts::{Carried, CarriedPart};
+use crate::otlp::TraceId;
 use crate::text::Time;
 
 /// Sessions of one run that count. A framework and an application may each give it one.
@@ -23,8 +26,8 @@ pub struct Turn {
     tiebreak: i64,
 }
 
-/// One row of the table, without its run: a turn, a part's number, and that part as JSON.
-type Row = (Turn, usize, String);
+/// One row of the table, without its run: a turn, a part's number, and that part in compact form.
+type Row = (Turn, usize, Vec<u8>);
 
 /// What one earlier run hands on.
 pub struct EarlierRun {
@@ -33,6 +36,10 @@ pub struct EarlierRun {
 }
 
 impl Turn {
+    pub(super) fn shares_session(&self, other: &Self) -> bool {
+        self.session == other.session
+    }
+
     pub fn all(reading: &Reading, id: &str) -> Vec<Self> {
         let mut sessions = reading.sessions();
         sessions.retain(|session| !crate::mask::may_look_alike(session));
@@ -64,13 +71,49 @@ impl Tables<'_> {
                 let mut rows =
                     query.query((turn.session, number, turn.start, turn.tiebreak, part.reach()))?;
                 while let Some(row) = rows.next()? {
-                    let carried = serde_json::from_str(row.get_ref(3)?.as_str()?)?;
+                    let Compact(carried) = row.get(3)?;
                     let place: (i64, i64, i64) = (row.get(0)?, row.get(1)?, number);
                     found.insert(place, EarlierRun { id: row.get(2)?, carried });
                 }
             }
         }
         Ok(found.into_values().collect())
+    }
+
+    /// The ids of the last runs of its sessions that began before a run, oldest first.
+    pub fn turns_before(&self, run: RunNumber, most: usize) -> Result<Vec<String>> {
+        let mut own = self
+            .0
+            .prepare_cached("SELECT session, start FROM turns WHERE run = ?1 AND part = 0")?;
+        let mut earlier = self.0.prepare_cached(
+            "SELECT turns.start, tiebreak, id FROM turns JOIN runs ON number = run
+             WHERE session = ?1 AND part = 0 AND turns.start < ?2 AND id IS NOT NULL
+             ORDER BY turns.start DESC, tiebreak DESC LIMIT ?3",
+        )?;
+        let mut found = BTreeSet::new();
+        for turn in own.query_map([run], |row| <(i64, i64)>::try_from(row))? {
+            let (session, start) = turn?;
+            let read = |row: &rusqlite::Row| <(i64, i64, String)>::try_from(row);
+            for before in earlier.query_map([session, start, most as i64], read)? {
+                found.insert(before?);
+            }
+        }
+        let surplus = found.len().saturating_sub(most);
+        Ok(found.into_iter().skip(surplus).map(|(.., id)| id).collect())
+    }
+
+    /// A number that is equal for the traces of one session, or else of one run.
+    pub fn conversation_of(&self, trace: TraceId) -> Result<u64> {
+        let sql = "SELECT coalesce((SELECT min(session) FROM turns WHERE run = run_parts.run), run)
+                   FROM trace_groups JOIN run_parts ON trace_group = trace_groups.rowid WHERE name = ?1 LIMIT 1";
+        let known = self.column::<i64>(sql, [trace_group_name(&TraceGroup::Trace(trace))])?.pop();
+        Ok(known.unwrap_or_else(|| short_hash(&[&hex::encode(trace)])).cast_unsigned())
+    }
+
+    /// Whether a run is in the session of one of these turns.
+    pub(super) fn is_in_session(&self, run: RunNumber, turns: &[Turn]) -> Result<bool> {
+        let sessions = self.column::<i64>("SELECT session FROM turns WHERE run = ?1", [run])?;
+        Ok(turns.iter().any(|turn| sessions.contains(&turn.session)))
     }
 }
 
@@ -86,8 +129,8 @@ impl Pass<'_> {
         for (number, part) in CarriedPart::ALL.into_iter().enumerate().filter(|_| !turns.is_empty())
         {
             if let Some(carried) = reading.carried(part) {
-                let json = serde_json::to_string(&carried)?;
-                new.extend(turns.iter().map(|turn| (*turn, number, json.clone())));
+                let stored = compact(&carried)?;
+                new.extend(turns.iter().map(|turn| (*turn, number, stored.clone())));
             }
         }
         let mut stored = self.db.prepare_cached(

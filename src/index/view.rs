@@ -1,11 +1,13 @@
 //! A consistent view of the index: its SQL tables and its text index, as of one moment.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use anyhow::Result;
 use rusqlite::{Transaction, TransactionBehavior};
 
 use super::files::Files;
+use super::memory::Proved;
 use super::tables::{RunNumber, Tables};
 use super::text;
 use crate::chain::Position;
@@ -14,7 +16,7 @@ use crate::chain::format::Audit;
 /// The index as of one moment.
 pub struct View<'i> {
     tables: Tables<'i>,
-    files: &'i Files,
+    pub(super) files: &'i Files,
     _transaction: Transaction<'i>,
     /// Never ahead of the tables. Runs that changed since are searched by reading them.
     pub(super) text: Option<text::Reader>,
@@ -55,6 +57,26 @@ impl<'i> View<'i> {
         self.files.drafts.borrow_mut().take(run, changed)
     }
 
+    /// A run's effects as this process last proved them. `prove` is called if the run has changed since.
+    pub fn proved_effects(
+        &self,
+        run: RunNumber,
+        prove: impl FnOnce() -> Result<Option<Proved>>,
+    ) -> Result<Option<Proved>> {
+        let changed = self.column("SELECT changed FROM runs WHERE number = ?1", [run])?.pop();
+        // The generation of a deferred run is not that of its last change.
+        let Some(changed) = changed.filter(|_| matches!(self.deferral(run), Ok(None))) else {
+            return prove();
+        };
+        if let Some(known) = self.files.proved_effects.borrow().get(run, changed) {
+            return Ok(Some(known));
+        }
+        let keep = |proved: &Proved| {
+            self.files.proved_effects.borrow_mut().keep(run, changed, proved.clone())
+        };
+        Ok(prove()?.inspect(keep))
+    }
+
     /// Fails if the text index's files are not as they were written.
     pub fn check_text(&self) -> Result<()> {
         self.text.as_ref().map_or(Ok(()), text::Reader::check_sums)
@@ -70,7 +92,9 @@ impl<'i> View<'i> {
         let mut pending = number(
             "SELECT coalesce(sum(unsettled), 0) FROM trace_groups WHERE unsettled_from IS NOT NULL",
         )?;
-        for run in self.changed_after(self.text_generation())? {
+        let unread =
+            self.changed_after(self.text_generation())?.into_iter().chain(self.deferred()?);
+        for run in BTreeSet::from_iter(unread) {
             pending += self.positions(run)?.members.len() as u64;
         }
         let loose_logs = number("SELECT count(*) FROM loose_logs")?;

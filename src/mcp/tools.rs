@@ -154,7 +154,8 @@ impl Tool for SearchRuns {
     const NAME: &str = "search_runs";
 
     fn call(self, reader: &mut Reader) -> Result<Value> {
-        let search = self.selection.search(&mut *reader.runs)?;
+        let mut search = self.selection.search(&mut *reader.runs)?;
+        search.query = search.query.without_health_checks();
         let hits = reader.runs.find(&search)?;
         let (shown, next) = self.selection.page(&hits);
         let mut rows = Vec::new();

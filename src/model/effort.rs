@@ -1,8 +1,10 @@
 //! Measures of what a run took: its retries, its waits, and the effects that it made once too
 //! often.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Effect, Run, Step, StepId, StepKind};
 use crate::text::Time;
@@ -21,6 +23,9 @@ impl Run {
 
     /// The repeated actions and calls: all, or those at or under the steps given.
     pub fn retries<'r>(&'r self, within: Option<Vec<&'r Step>>) -> Vec<&'r Step> {
+        if self.steps.iter().all(|step| step.retry_of.is_none()) {
+            return Vec::new();
+        }
         let mut inside: Option<HashSet<&StepId>> =
             within.map(|steps| steps.into_iter().map(|step| &step.id).collect());
         let mut is_inside = |step: &'r Step| {
@@ -31,7 +36,7 @@ impl Run {
             inside.contains(&step.id)
         };
         // A call that is made again because its action was is the same retry.
-        let parents: HashMap<_, _> =
+        let parents: FxHashMap<_, _> =
             self.steps.iter().map(|step| (&step.id, &step.parent)).collect();
         let is_retry = |step: &Step| {
             let is_beside = |earlier| parents.get(earlier) == Some(&&step.parent);
@@ -80,7 +85,7 @@ impl Run {
     /// The indexes of the steps that are under nothing but wrappers and missing spans, in order.
     fn top_level_steps(&self) -> Vec<usize> {
         let mut top_level = Vec::new();
-        let mut encloses: HashMap<&str, bool> = HashMap::new();
+        let mut encloses: FxHashMap<&str, bool> = FxHashMap::default();
         for (at, step) in self.steps.iter().enumerate() {
             let is_enclosed =
                 step.parent.as_deref().is_some_and(|parent| encloses.get(parent) == Some(&true));
@@ -98,8 +103,9 @@ impl Run {
         let mut repeats = BTreeSet::new();
         for finding in self.findings.iter().filter(|it| it.rule == "duplicate-effect" && !it.doubt)
         {
+            let steps = FxHashSet::from_iter(&finding.steps);
             let named = (self.ledger.iter().enumerate())
-                .filter(|(_, effect)| effect.persists() && finding.steps.contains(&effect.step));
+                .filter(|(_, effect)| effect.persists() && steps.contains(&effect.step));
             repeats.extend(named.skip(usize::from(finding.runs.is_empty())).map(|(at, _)| at));
         }
         repeats.into_iter().map(|at| &self.ledger[at]).collect()

@@ -12,11 +12,6 @@ impl Run {
 
     /// Whether it is only a monitor's request, which says nothing of the agent.
     pub fn is_health_check(&self) -> bool {
-        const PATHS: &str = "health healthz healthcheck ready readyz readiness live livez liveness alive ping metrics up status";
-        let is_probe = |step: &Step| {
-            let path = step.name.rsplit(' ').next().unwrap_or_default().trim_matches('/');
-            path.is_empty() || words(path).iter().any(|word| PATHS.split(' ').any(|it| it == word))
-        };
         let is_of_agent = |step: &Step| {
             matches!(
                 step.kind,
@@ -24,7 +19,15 @@ impl Run {
             )
         };
         let first = self.steps.iter().find(|step| step.kind != StepKind::Gap);
-        !self.steps.iter().any(is_of_agent) && first.is_some_and(is_probe)
+        !self.steps.iter().any(is_of_agent) && first.is_some_and(|step| is_probe(&step.name))
+    }
+
+    /// Whether it is a health check in which there is nothing for anybody to see.
+    pub fn is_routine_health_check(&self) -> bool {
+        self.findings.iter().all(|finding| finding.cause.is_none())
+            && self.notes.is_empty()
+            && self.is_health_check()
+            && self.lost_spans().next().is_none()
     }
 
     /// Takes out the findings that it has only because of other runs, for which `is_apart` holds.
@@ -48,6 +51,44 @@ impl Run {
             } else {
                 Status::Ok
             };
+        }
+    }
+}
+
+/// Whether a span has the name of a probe, such as `GET /api/v1/health`. Any other word, as in
+/// `GET /orders/7/status`, makes it a request about something.
+fn is_probe(name: &str) -> bool {
+    const PROBES: &str = "health healthz healthy healthcheck ready readyz readiness live livez liveness alive ping \
+        metrics prometheus up status startup heartbeat";
+    const FILLERS: &str = "get head options http api v 1 2 v1 v2 actuator internal management q z is check checks \
+        probe grpc watch";
+    let words = words(name);
+    let is_among = |list: &str, word: &String| list.split_whitespace().any(|it| it == word);
+    let is_named =
+        words.iter().any(|word| is_among(PROBES, word)) || name.ends_with(" /") || name == "/";
+    is_named && words.iter().all(|word| is_among(PROBES, word) || is_among(FILLERS, word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_probe_is_about_nothing_but_the_service() {
+        for name in [
+            "GET /healthz",
+            "HEAD /api/v1/health",
+            "GET /actuator/health/liveness",
+            "grpc.health.v1.Health/Check",
+            "healthCheck",
+            "GET /",
+        ] {
+            assert!(is_probe(name), "{name}");
+        }
+        for name in
+            ["GET /orders/{id}/status", "POST /status", "sign up", "update_status", "GET", "POST /"]
+        {
+            assert!(!is_probe(name), "{name}");
         }
     }
 }

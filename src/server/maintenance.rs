@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use super::{ServerState, health};
-use crate::audit::{AuditLog, ChainEnd};
+use crate::audit::{AuditLog, ChainEnd, Sizes};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::text::count;
@@ -210,7 +210,7 @@ impl Jobs {
     fn seal(&mut self) -> Result<()> {
         let began = Instant::now();
         if self.state.leads.load(Relaxed)
-            && let runs @ 1.. = self.log.seal_quiet(&self.turn())?
+            && let runs @ 1.. = self.log.seal_quiet(Sizes::Small, &self.turn())?
         {
             self.state.timings.seal.observe(began.elapsed().as_secs_f64());
             tracing::debug!(runs, "sealed");
@@ -239,7 +239,7 @@ impl Jobs {
                 count(erased.runs.len(), "run"),
                 count(erased.records, "record")
             );
-            // There may be more than one transaction takes.
+            // There may be more than one plan takes.
             self.next_expiry = Instant::now();
         }
         Ok(())

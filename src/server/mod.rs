@@ -1,4 +1,4 @@
-//! The OTLP receiver, its other routes, and the timers that seal, expire, alert, read ledgers and hand out checkpoints.
+//! The OTLP receiver, its other routes, and the timers that seal, pack, expire, alert, read ledgers and hand out checkpoints.
 //!
 //! A reply of success means on disk, chained and signed. Whatever may pass is answered so that the
 //! sender tries again, because any other error makes it drop the batch.
@@ -6,6 +6,7 @@
 mod alerts;
 mod api;
 mod auth;
+mod background;
 mod body;
 mod checkpoints;
 mod client;
@@ -45,6 +46,7 @@ use crate::check::{Objective, Rules};
 use crate::config::{Config, LedgerSource};
 use alerts::Alerts;
 use auth::Authenticator;
+use background::Background;
 use checkpoints::CheckpointSender;
 use health::{Health, Timings};
 use ledgers::LedgerReaders;
@@ -134,6 +136,7 @@ struct ServerState {
 pub struct Server {
     network: Network,
     maintenance: Maintenance,
+    background: Background,
     checkpoints: Option<CheckpointSender>,
     alerts: Option<Alerts>,
     ledgers: LedgerReaders,
@@ -177,10 +180,11 @@ impl Server {
         let queue = log.ingest_queue()?;
         let masker = log.ingest_mask()?;
         let maintenance = Maintenance::start(log, Arc::clone(&state));
+        let background = Background::start(&state)?;
         let ledgers = LedgerReaders::start(&state, ledgers)?;
         let receiver = Receiver::new(queue, masker, Arc::clone(&state), maintenance.waker());
         let network = Network::start(listeners, Routes::new(receiver, state, authenticator), tls)?;
-        Ok(Self { network, maintenance, checkpoints, alerts, ledgers })
+        Ok(Self { network, maintenance, background, checkpoints, alerts, ledgers })
     }
 
     pub fn bound(&self) -> Bound {
@@ -191,7 +195,7 @@ impl Server {
     pub fn stop(self) -> Result<()> {
         drop(self.ledgers);
         self.network.stop()?;
-        let finished = self.maintenance.finish();
+        let finished = self.background.finish(|| self.maintenance.finish());
         self.alerts.into_iter().for_each(Alerts::finish);
         self.checkpoints.into_iter().for_each(CheckpointSender::finish);
         finished

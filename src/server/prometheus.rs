@@ -12,7 +12,7 @@ use prometheus_client::registry::Registry;
 
 use super::ServerState;
 use super::health::{Count, State, Timings};
-use crate::audit::{self, AuditLog, Runs};
+use crate::audit::{self, AuditLog};
 use crate::check::Budget;
 use crate::check::metrics::{Figures, Meter, Times};
 use crate::text::visible;
@@ -87,7 +87,7 @@ impl Scraper {
         };
         let deadline = Instant::now() + MEASURING_TIME;
         let is_late = || Instant::now() > deadline;
-        log.advance(&is_late)?;
+        log.help_index(&is_late)?;
         let is_whole = meter.follow(log, &is_late)?;
         log.clear_cache();
         page.store(&audit::status(&state.location, &state.config)?);

@@ -130,7 +130,7 @@ impl Simulator {
         report.result = results.min().unwrap_or(CheckResult::Undecided);
         self.store(environment, stubs)?;
         self.log().seal_where(|view, run| {
-            let id = view.positions(run)?.id;
+            let id = view.id(run)?;
             Ok(recorder.runs.values().any(|run| run.id == id))
         })?;
         Ok(())

@@ -9,7 +9,7 @@ use rusqlite::types::ValueRef::{Blob, Integer};
 
 use super::batch::{Chunk, Item};
 use super::engine::{self, at};
-use super::lookahead::Lookahead;
+use super::lookahead::{self, Lookahead};
 use super::tree::LOWEST_STORED_LEVEL;
 use super::{Batch, Result, Snapshot, Stored, block, lookup, written};
 use crate::chain::format::{Audit, Source};
@@ -20,7 +20,7 @@ use crate::text::Time;
 
 /// A new item is compared with at most this many under its key, so that a sender that repeats one
 /// span id cannot make ingest quadratic. Beyond that it is simply kept.
-const COMPARED_VARIANTS: usize = 64;
+const COMPARED_VARIANTS: usize = lookahead::NEWEST;
 
 /// The end of the chain, as this writer last saw it.
 pub(super) struct Tip {
@@ -129,7 +129,10 @@ impl<'s> Append<'s> {
         &mut self,
         batches: impl Iterator<Item = &'b Batch> + Clone,
     ) -> Result<()> {
-        self.ahead.fetch_items(self.chain.db(), batches.clone())?;
+        let earlier = self.ahead.fetch_items(self.chain.db(), batches.clone())?;
+        // Items that are sent again may be spread over many packs.
+        self.chain.trim();
+        self.chain.fetch(&earlier)?;
         if self.last_erasure.is_some() {
             self.ahead.fetch_tombstones(self.chain.db(), batches)?;
         }
@@ -139,7 +142,7 @@ impl<'s> Append<'s> {
     /// Fetches at once what [`Self::push_seal`] will look up for these seals.
     pub fn expect_seals(&mut self, audits: &[Audit]) -> Result<()> {
         let keys = audits.iter().map(|audit| lookup::of_seals(&audit.correlation_id));
-        self.ahead.fetch_keys(self.chain.db(), keys)
+        self.ahead.fetch_keys(self.chain.db(), keys).map(drop)
     }
 
     /// Appends the items that the chain does not have yet.
@@ -171,7 +174,7 @@ impl<'s> Append<'s> {
         note: &mut impl FnMut(Position),
     ) -> Result<Stored> {
         let mut stored = Stored::default();
-        // Sources go first, so that they do not come between items that are already packed.
+        // Sources go first, so that they do not come between items that are already compressed.
         for item in &chunk.items {
             if placed[item.source].is_none()
                 && self.find(item, &sources[item.source])? == Found::Nowhere
@@ -179,7 +182,7 @@ impl<'s> Append<'s> {
                 placed[item.source] = Some(self.push_once(&sources[item.source])?);
             }
         }
-        if chunk.packed.is_some() {
+        if chunk.compressed.is_some() {
             self.close_block(None)?;
         }
         for item in &chunk.items {
@@ -195,10 +198,8 @@ impl<'s> Append<'s> {
                 _ => stored.duplicates += 1,
             }
         }
-        match &chunk.packed {
-            Some(packed) if self.open.len() == chunk.items.len() => {
-                self.close_block(Some(packed))?
-            }
+        match &chunk.compressed {
+            Some(data) if self.open.len() == chunk.items.len() => self.close_block(Some(data))?,
             _ => self.close_full_block()?,
         }
         Ok(stored)
@@ -309,10 +310,11 @@ impl<'s> Append<'s> {
         }
     }
 
-    fn close_block(&mut self, packed: Option<&[u8]>) -> Result<()> {
+    fn close_block(&mut self, compressed: Option<&[u8]>) -> Result<()> {
         let Some(first) = self.open.first().map(|record| record.position) else { return Ok(()) };
-        let pack = || block::pack(self.open.iter().map(|record| record.content.clone())).into();
-        let data = packed.map_or_else(pack, Cow::Borrowed);
+        let compress =
+            || block::compress(self.open.iter().map(|record| record.content.clone())).into();
+        let data = compressed.map_or_else(compress, Cow::Borrowed);
         self.chain.db().insert(engine::BLOCKS, &[at(first), Blob(&data)])?;
         self.closed.push((first, written::digest(&data, self.open.iter())));
         self.open.clear();

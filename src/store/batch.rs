@@ -19,8 +19,8 @@ pub struct Batch {
 pub(super) struct Chunk {
     pub items: Vec<Item>,
     bytes: usize,
-    /// Absent if the chunk is small, so that the writer can pack it with other senders' items.
-    pub packed: Option<Vec<u8>>,
+    /// Absent if the chunk is small, so that the writer can compress it with other senders' items.
+    pub compressed: Option<Vec<u8>>,
 }
 
 /// One span, log or ledger row of a batch, with its lookup key and the index of its source.
@@ -44,7 +44,7 @@ impl Batch {
                     seed: item.draft.seed,
                     body: item.draft.body.clone(),
                 };
-                open.packed = Some(block::pack(open.items.iter().map(content)));
+                open.compressed = Some(block::compress(open.items.iter().map(content)));
                 chunks.push(std::mem::take(&mut open));
             }
         }

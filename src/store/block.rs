@@ -1,149 +1,118 @@
-//! Blocks: the contents of consecutive records, compressed together.
+//! Blocks: the contents of consecutive records, compressed together as they arrive. Once those are
+//! packed, a block only says which pack has each.
 
-use std::cell::RefCell;
+use std::ops::Range;
 
-use bytes::Bytes;
-use prost::Message;
-use zstd::bulk::{Compressor, Decompressor};
-use zstd::zstd_safe::CParameter;
-
+use super::frame::{self, Effort};
+use super::pack::PackId;
+use super::rows::Rows;
 use super::written::{self, Written};
-use crate::chain::{Content, Hash, Header, Position, Problem, Record, format, hash};
-use crate::config::limits;
+use crate::chain::{Content, Position, Problem, Record, format};
 
 /// A block ends at either limit. Larger ones compress better, and make one record dearer to read.
 const BLOCK_RECORDS: usize = 128;
 const BLOCK_BYTES: usize = 384 * 1024;
-/// No sound block unpacks to more, so a tampered one cannot exhaust memory.
-const UNPACKED_BYTES: usize = 2 * limits::FILE_VALUE_BYTES;
-/// The quickest level that codes literals, with a table large enough to find a repeated prompt.
-const ZSTD: [CParameter; 3] =
-    [CParameter::CompressionLevel(1), CParameter::HashLog(15), CParameter::MinMatch(7)];
-
-thread_local! {
-    static COMPRESSOR: RefCell<Compressor<'static>> =
-        {
-        let mut zstd = Compressor::default();
-        ZSTD.into_iter().try_for_each(|setting| zstd.set_parameter(setting)).expect("the settings are valid");
-        RefCell::new(zstd)
-    };
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
-}
 
 pub(super) fn is_full(records: usize, bytes: usize) -> bool {
     records >= BLOCK_RECORDS || bytes >= BLOCK_BYTES
 }
 
-pub(super) fn pack(contents: impl Iterator<Item = Content>) -> Vec<u8> {
-    let contents = contents.map(|content| match content {
-        Content::Kept { seed, body } => {
-            format::Content { seed: seed.to_vec().into(), body, ..Default::default() }
-        }
-        Content::Erased { body_hash } => {
-            format::Content { body_hash: body_hash.to_vec().into(), ..Default::default() }
-        }
-    });
-    let plain = format::Block { contents: contents.collect() }.encode_to_vec();
-    COMPRESSOR
-        .with_borrow_mut(|zstd| zstd.compress(&plain))
-        .expect("compressing into memory cannot fail")
+/// The stored form of a block that has its contents.
+pub(super) fn compress(contents: impl Iterator<Item = Content>) -> Vec<u8> {
+    let contents = contents.map(frame::to_stored).collect();
+    frame::compress(&format::Block { contents, ..Default::default() }, Effort::Quick)
 }
 
-pub(super) fn unpack(first: Position, data: &[u8]) -> Result<Vec<Content>, Problem> {
-    let damaged = |cause: &dyn std::fmt::Display| {
-        Problem::new(format!("block at record {first}"), format!("damaged: {cause}"))
-    };
-    let size = zstd::zstd_safe::get_frame_content_size(data).ok().flatten();
-    let size =
-        size.and_then(|size| usize::try_from(size).ok()).filter(|&size| size <= UNPACKED_BYTES);
-    let size = size.ok_or_else(|| damaged(&"it is not a zstd frame of a possible size"))?;
-    let plain = DECOMPRESSOR
-        .with_borrow_mut(|zstd| zstd.decompress(data, size))
-        .map_err(|cause| damaged(&cause))?;
-    let block = format::Block::decode(Bytes::from(plain)).map_err(|cause| damaged(&cause))?;
-    let content = |stored: format::Content| match (
-        stored.seed[..].try_into(),
-        stored.body_hash[..].try_into(),
-    ) {
-        (Ok(seed), Err(_)) => Ok(Content::Kept { seed, body: stored.body }),
-        (Err(_), Ok(body_hash)) if stored.body.is_empty() => Ok(Content::Erased { body_hash }),
-        _ => Err(damaged(&"a record has neither a seed nor a body hash")),
-    };
-    block.contents.into_iter().map(content).collect()
+/// The stored form of a block whose contents are in these packs of a stretch.
+pub(super) fn compress_directory(stretch: Position, packs: Vec<u32>) -> Vec<u8> {
+    let block = format::Block { contents: Vec::new(), stretch: stretch.0, packs };
+    frame::compress(&block, Effort::Thorough)
 }
 
-/// A row of `records`: position, header and link.
-pub(super) type Row = (Position, Vec<u8>, Vec<u8>);
-
-/// A block as it was read, with the rows from the one before it to the next block.
-pub(super) struct Packed {
+/// A row of `blocks`.
+pub(super) struct StoredBlock {
     pub first: Position,
     pub data: Vec<u8>,
-    pub rows: Vec<Row>,
 }
 
-/// An unpacked block: consecutive records, or for each the damage that keeps it from being read.
+/// A block after decompression, which lacks its records' rows.
+pub(super) struct Decoded<'s> {
+    stored: &'s StoredBlock,
+    contents: Vec<Content>,
+    packs: Vec<PackId>,
+}
+
+/// A block that is ready to be read.
 pub(super) struct Block {
     pub first: Position,
-    pub records: Vec<Result<Record, Problem>>,
+    pub holding: Holding,
+    /// The memory that it takes.
     pub bytes: usize,
 }
 
-impl Packed {
-    pub fn open(&self) -> Result<Block, Problem> {
-        let contents = unpack(self.first, &self.data)?;
-        let records: Vec<_> = (0..)
-            .zip(contents)
-            .map(|(nth, content)| self.record(self.first + nth, content))
-            .collect();
-        Ok(Block {
-            first: self.first,
-            bytes: records.iter().flatten().map(Record::size).sum(),
-            records,
+/// What a block has for each of its records.
+pub(super) enum Holding {
+    /// The record, or the damage that keeps it from being read.
+    Records(Vec<Result<Record, Problem>>),
+    /// The pack that has its content.
+    Directory(Vec<PackId>),
+}
+
+impl StoredBlock {
+    pub fn decode(&self) -> Result<Decoded<'_>, Problem> {
+        let decode = || {
+            let format::Block { contents, stretch, packs } = frame::decompress(&self.data)?;
+            if contents.is_empty() == packs.is_empty() {
+                return Err("it must have either contents or packs".to_owned());
+            }
+            let id = |ordinal| PackId { stretch: Position(stretch), ordinal };
+            Ok(Decoded {
+                stored: self,
+                contents: contents.into_iter().map(frame::from_stored).collect::<Result<_, _>>()?,
+                packs: packs.into_iter().map(id).collect(),
+            })
+        };
+        decode().map_err(|cause| {
+            Problem::new(format!("block at record {}", self.first), format!("damaged: {cause}"))
         })
     }
+}
 
-    fn record(&self, position: Position, content: Content) -> Result<Record, Problem> {
-        let (header_bytes, link) = self.row(position)?;
-        let previous = position
-            .previous()
-            .map_or(Ok(hash::NO_LINK), |before| self.row(before).map(|row| row.1))?;
-        let header = Header::decode(header_bytes)
-            .map_err(|_| Problem::at(position, "its header is malformed"))?;
-        Ok(Record {
-            position,
-            header,
-            header_bytes: Bytes::copy_from_slice(header_bytes),
-            previous,
-            link,
-            content,
-            is_own: false,
-        })
+impl Decoded<'_> {
+    /// The positions whose rows [`Self::open`] needs.
+    pub fn needed_rows(&self) -> Option<Range<Position>> {
+        let first = self.stored.first;
+        Some(first..first + self.contents.len() as u64).filter(|rows| !rows.is_empty())
     }
 
-    fn row(&self, position: Position) -> Result<(&[u8], Hash), Problem> {
-        let found = self.rows.binary_search_by_key(&position, |row| row.0);
-        let (_, header, link) =
-            &self.rows[found.map_err(|_| Problem::at(position, "its row is missing"))?];
-        Ok((
-            header,
-            link[..]
-                .try_into()
-                .map_err(|_| Problem::at(position, "its link is not 32 bytes long"))?,
-        ))
+    /// The records are marked as our own if they are what `written` says that we wrote.
+    pub fn open(self, rows: &Rows, written: &Written) -> Block {
+        let StoredBlock { first, ref data } = *self.stored;
+        if self.contents.is_empty() {
+            let bytes = size_of_val(&self.packs[..]);
+            return Block { first, bytes, holding: Holding::Directory(self.packs) };
+        }
+        let record = |(nth, content)| rows.record(first + nth, content);
+        let mut records = Vec::from_iter((0..).zip(self.contents).map(record));
+        let is_same = |known| written::digest(data, records.iter().flatten()) == known;
+        if written.get(first).is_some_and(is_same) {
+            records.iter_mut().flatten().for_each(|record| record.is_own = true);
+        }
+        let bytes = records.iter().flatten().map(Record::size).sum();
+        Block { first, bytes, holding: Holding::Records(records) }
     }
 }
 
 impl Block {
-    /// Marks the records as our own if they are what `written` says that we wrote.
-    pub fn recognise(&mut self, data: &[u8], written: &Written) {
-        let is_same = |known| written::digest(data, self.records.iter().flatten()) == known;
-        if written.get(self.first).is_some_and(is_same) {
-            self.records.iter_mut().flatten().for_each(|record| record.is_own = true);
-        }
+    pub fn end(&self) -> Position {
+        let length = match &self.holding {
+            Holding::Records(records) => records.len(),
+            Holding::Directory(packs) => packs.len(),
+        };
+        self.first + length as u64
     }
 
-    pub fn end(&self) -> Position {
-        self.first + self.records.len() as u64
+    pub fn is_directory(&self) -> bool {
+        matches!(self.holding, Holding::Directory(_))
     }
 }

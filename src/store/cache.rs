@@ -1,36 +1,45 @@
-//! What a connection has unpacked: whole blocks, and single records that will be wanted again.
+//! What a connection has decompressed: whole blocks and packs, and single records that will be wanted again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::block::Block;
-use crate::chain::{Content, Position, Record};
+use super::pack::{Pack, PackId};
+use crate::chain::{Position, Record};
 
-/// Enough to read runs in order of time without unpacking a block twice.
+/// Enough to read runs in order of time without decompressing a block twice.
 const CACHE_BYTES: usize = 24 * 1024 * 1024;
+/// And a pack.
+const PACK_BYTES: usize = 16 * 1024 * 1024;
 /// The records of a few thousand runs under way. Beyond it the oldest are let go.
 const HELD_BYTES: usize = 48 * 1024 * 1024;
 
-/// One connection's memory of the blocks and records that it has unpacked.
+/// One connection's memory of the blocks, packs and records that it has decompressed.
 #[derive(Default)]
 pub(super) struct Cache {
     /// By first position, with the tick of their last use.
     blocks: BTreeMap<Position, (Arc<Block>, u64)>,
     tick: u64,
     bytes: usize,
+    /// The first positions of those blocks that are directories.
+    directories: Vec<Position>,
+    /// The one that was used last comes first.
+    packs: VecDeque<(PackId, Arc<Pack>)>,
     held: BTreeMap<Position, Record>,
     held_bytes: usize,
     last_erasure: Option<Position>,
 }
 
 impl Cache {
-    /// Only an erasure changes a block, and it may have come from another process.
-    pub fn forget_if_erased(&mut self, last_erasure: Option<Position>) {
+    /// Forgets what another process may have changed. Only an erasure changes a content, but
+    /// packing moves it, so no directory is kept from one snapshot to the next.
+    pub fn begin_snapshot(&mut self, last_erasure: Option<Position>) {
         if self.last_erasure != last_erasure {
             *self = Self { last_erasure, ..Self::default() };
+        }
+        for first in std::mem::take(&mut self.directories) {
+            self.drop_blocks(first..first + 1);
         }
     }
 
@@ -56,27 +65,42 @@ impl Cache {
             self.blocks.retain(|_, (_, used)| *used > cut);
             self.bytes = self.blocks.values().map(|(block, _)| block.bytes).sum();
         }
+        self.drop_blocks(block.first..block.end());
         self.tick += 1;
         self.bytes += block.bytes;
-        if let Some((replaced, _)) = self.blocks.insert(block.first, (block, self.tick)) {
-            self.bytes -= replaced.bytes;
+        self.directories.extend(block.is_directory().then_some(block.first));
+        self.blocks.insert(block.first, (block, self.tick));
+    }
+
+    /// Drops the blocks that start at these positions.
+    pub fn drop_blocks(&mut self, positions: Range<Position>) {
+        for (_, (block, _)) in self.blocks.extract_if(positions, |_, _| true) {
+            self.bytes -= block.bytes;
         }
     }
 
-    pub fn drop_blocks(&mut self, positions: Range<Position>) {
-        self.blocks.retain(|first, _| !positions.contains(first));
-        self.bytes = self.blocks.values().map(|(block, _)| block.bytes).sum();
+    pub fn pack(&mut self, id: PackId) -> Option<Arc<Pack>> {
+        let at = self.packs.iter().position(|(known, _)| *known == id)?;
+        let (_, pack) = self.packs.remove(at)?;
+        self.packs.push_front((id, Arc::clone(&pack)));
+        Some(pack)
+    }
+
+    pub fn keep_pack(&mut self, id: PackId, pack: Arc<Pack>) {
+        let mut bytes = pack.bytes;
+        self.packs.retain(|(_, older)| {
+            bytes += older.bytes;
+            bytes <= PACK_BYTES
+        });
+        self.packs.push_front((id, pack));
     }
 
     pub fn held(&self, position: Position) -> Option<&Record> {
         self.held.get(&position)
     }
 
-    /// The body is copied, or one small span would keep its whole block in memory.
-    pub fn hold(&mut self, mut record: Record) {
-        if let Content::Kept { body, .. } = &mut record.content {
-            *body = Bytes::copy_from_slice(body);
-        }
+    pub fn hold(&mut self, record: Record) {
+        let record = record.detached();
         self.release(record.position);
         self.held_bytes += record.size();
         self.held.insert(record.position, record);
@@ -89,6 +113,10 @@ impl Cache {
         {
             self.release(oldest);
         }
+    }
+
+    pub fn release_all(&mut self) {
+        (self.held, self.held_bytes) = Default::default();
     }
 
     pub fn release(&mut self, position: Position) {

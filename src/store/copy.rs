@@ -1,6 +1,6 @@
 //! Copies a chain, row for row, so that its checkpoints and proofs still hold.
 
-use super::engine::{Engine, Mode, TABLES};
+use super::engine::{Engine, Mode, PACKS, TABLES};
 use super::{Error, Location, Result, Store};
 use crate::files::private_file;
 
@@ -22,7 +22,7 @@ impl Store {
             return Err(Error::Occupied(dest.to_string()).into());
         }
         let chain = self.snapshot()?;
-        for table in TABLES {
+        for table in TABLES.into_iter().chain(chain.db().has_packs()?.then_some(PACKS)) {
             chain.db().scan(&format!("SELECT * FROM {}", table.name), |row| {
                 copy.insert(table, row.0).map(|()| true)
             })?;

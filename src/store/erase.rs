@@ -1,17 +1,17 @@
 //! Drops records' content, keeping what their links were computed from.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use prost::Message;
 use rusqlite::types::ValueRef::{Blob, Integer};
 
+use super::block::{self, Holding};
 use super::engine::at;
-use super::{Append, Error, Result, Snapshot, Store, block, lookup};
+use super::rows::Rows;
+use super::{Append, Result, Snapshot, lookup, pack};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
-use crate::chain::{Content, Draft, Header, Kind, Position};
-use crate::config::limits;
+use crate::chain::{Content, Draft, Hash, Header, Kind, Position, Problems};
 
 impl Append<'_> {
     /// Erases these records, and chains `erasure` with their positions to make that legitimate.
@@ -21,42 +21,32 @@ impl Append<'_> {
         mut erasure: Admin,
     ) -> Result<Position> {
         self.chain()?.db().execute("INSERT INTO erasing VALUES (1)", &[])?;
+        // A block that is in memory may have been packed since.
+        self.chain.store.clear_cache();
+        let mut problems = Problems::default();
+        let records = self.chain.records(positions.iter().copied(), &mut problems)?;
+        problems.into_result()?;
+
         let mut covered = BTreeSet::new();
         let mut identities = BTreeSet::new();
-        let mut next = positions.first().copied();
         let mut keys = Vec::new();
-        while let Some(position) = next {
-            let block = self.chain.block(position)?;
-            let mut contents = Vec::new();
-            for record in &block.records {
-                let record = record.as_ref().map_err(Clone::clone)?;
-                if !positions.contains(&record.position) {
-                    contents.push(record.content.clone());
-                    continue;
-                }
-                let Some(body) = record.body() else {
-                    contents.push(record.content.clone());
-                    continue;
-                };
-                // Erasing an altered record would bury the evidence of the tampering.
-                record.check_link()?;
-                if let Some(earlier) = record.message::<Admin>(Kind::Admin) {
-                    covered.extend(Position::list(&earlier.erased));
-                    identities.extend(earlier.identities.as_chunks().0);
-                }
-                covered.insert(record.position);
-                identities.extend(lookup::identity(record.kind(), body));
-                let key = lookup::key(record.kind(), body);
-                keys.extend(key.map(|key| (key, record.position.0.cast_signed())));
-                *self.counts.entry(record.kind()).or_default() -= 1;
-                contents.push(Content::Erased { body_hash: record.body_hash()? });
+        let mut hashes = BTreeMap::new();
+        for record in records {
+            let Some(body) = record.body() else { continue };
+            // Erasing an altered record would bury the evidence of the tampering.
+            record.check_link()?;
+            if let Some(earlier) = record.message::<Admin>(Kind::Admin) {
+                covered.extend(Position::list(&earlier.erased));
+                identities.extend(earlier.identities.as_chunks().0);
             }
-            let sql = "UPDATE blocks SET data = ?2 WHERE first = ?1";
-            self.chain
-                .db()
-                .execute(sql, &[at(block.first), Blob(&block::pack(contents.into_iter()))])?;
-            next = positions.range(block.end()..).next().copied();
+            covered.insert(record.position);
+            identities.extend(lookup::identity(record.kind(), body));
+            let key = lookup::key(record.kind(), body);
+            keys.extend(key.map(|key| (key, record.position.0.cast_signed())));
+            *self.counts.entry(record.kind()).or_default() -= 1;
+            hashes.insert(record.position, record.body_hash()?);
         }
+        self.replace_contents(&hashes)?;
         self.bury(&keys, &identities)?;
         self.chain.db().execute("DELETE FROM erasing", &[])?;
         self.chain.store.clear_cache();
@@ -65,6 +55,42 @@ impl Append<'_> {
         erasure.erased = covered.into_iter().map(u64::from).collect();
         erasure.identities = identities.into_iter().flatten().collect();
         self.push(&Draft::of(Kind::Admin, &erasure))
+    }
+
+    /// Writes anew each block and pack that has one of these records, with only its body's hash.
+    fn replace_contents(&self, hashes: &BTreeMap<Position, Hash>) -> Result<()> {
+        let db = self.chain.db();
+        let left_of = |position: Position, content: &Content| match hashes.get(&position) {
+            Some(&body_hash) => Content::Erased { body_hash },
+            None => content.clone(),
+        };
+        let mut in_packs = BTreeSet::new();
+        let mut next = hashes.keys().next();
+        while let Some(&position) = next {
+            let block = self.chain.block(position)?;
+            match &block.holding {
+                Holding::Records(records) => {
+                    let records: Vec<_> = records.iter().cloned().collect::<Result<_, _>>()?;
+                    let data =
+                        block::compress(records.iter().map(|it| left_of(it.position, &it.content)));
+                    let sql = "UPDATE blocks SET data = ?2 WHERE first = ?1";
+                    db.execute(sql, &[at(block.first), Blob(&data)])?;
+                }
+                Holding::Directory(packs) => {
+                    let going = hashes.range(position..block.end());
+                    in_packs.extend(going.map(|(at, _)| packs[at.since(block.first) as usize]));
+                }
+            }
+            next = hashes.range(block.end()..).next().map(|(position, _)| position);
+        }
+        for id in in_packs {
+            let old = self.chain.pack(id)?;
+            let data = pack::compress(old.contents.iter().map(|(at, it)| (*at, left_of(*at, it))));
+            let [stretch, ordinal] = id.key().map(Integer);
+            let sql = "UPDATE packs SET data = ?3 WHERE stretch = ?1 AND ordinal = ?2";
+            db.execute(sql, &[stretch, ordinal, Blob(&data)])?;
+        }
+        Ok(())
     }
 
     /// Removes look-ups, each a key and a position, and keeps these items from being stored again.
@@ -89,51 +115,31 @@ impl Append<'_> {
 }
 
 impl Snapshot<'_> {
-    /// Those of `sources` that no record refers to, once the records in `going` are erased.
-    pub fn unused(
+    /// Whether a record among some positions refers to a source, and stays when those in `going` are
+    /// erased. One that cannot be read may.
+    pub fn uses(
         &self,
-        mut sources: BTreeSet<Position>,
+        source: Position,
+        among: Range<Position>,
         going: &BTreeSet<Position>,
-    ) -> Result<BTreeSet<Position>> {
-        // Newest first, since a source that is still in use was probably used lately.
-        self.db().scan("SELECT position, header FROM records ORDER BY position DESC", |row| {
-            let position = row.get(0)?;
-            if sources.first().is_none_or(|&oldest| position <= oldest) {
-                return Ok(false);
-            }
-            let source = Header::decode(&row.get::<Vec<u8>>(1)?[..])
-                .map_or(Position::ZERO, |header| Position(header.source));
-            if sources.contains(&source)
+    ) -> Result<bool> {
+        let among = among.start..among.end.min(self.end()?);
+        let rows = Rows::read(self.db(), [among.clone()])?;
+        for position in (among.start.0..among.end.0).rev().map(Position) {
+            let refers = rows.header(position).is_ok_and(|header| header.source == source.0);
+            if refers
                 && !going.contains(&position)
                 && self.readable(position)?.is_none_or(|record| record.body().is_some())
             {
-                sources.remove(&source);
+                return Ok(true);
             }
-            Ok(true)
-        })?;
-        Ok(sources)
-    }
-}
-
-impl Store {
-    /// Empties the write-ahead log, where erased content lingers. Waits for current readers.
-    pub fn scrub(&self) -> Result<()> {
-        if let Some(mut postgres) = self.engine.postgres() {
-            return postgres.vacuum();
         }
-        let began = Instant::now();
-        // Another process's checkpoint makes this one give up at once, without the busy handler.
-        while self.engine.value("PRAGMA wal_checkpoint(TRUNCATE)", &[])? == Some(true) {
-            if began.elapsed() > limits::COMMAND_BUSY_WAIT {
-                return Err(Error::Busy);
-            }
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        Ok(())
+        Ok(false)
     }
 
-    /// Leaves nothing of erased rows in PostgreSQL's table. False if the chain is not there.
-    pub fn rewrite_in_postgres(&self) -> Result<bool> {
-        self.engine.postgres().map_or(Ok(false), |mut postgres| postgres.rewrite().map(|()| true))
+    /// The headers at ascending positions, which outlive erasure. Damaged ones are left out.
+    pub fn headers(&self, positions: &[Position]) -> Result<Vec<(Position, Header)>> {
+        let rows = Rows::at(self.db(), positions.iter().copied())?;
+        Ok(positions.iter().filter_map(|&at| Some((at, rows.header(at).ok()?))).collect())
     }
 }

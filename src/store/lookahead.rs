@@ -8,21 +8,25 @@ use super::lookup::{self, Identity};
 use super::{Batch, Result};
 use crate::chain::Position;
 
-/// The answers that were fetched in advance for one transaction. It stays empty with SQLite.
+/// The positions that are fetched under one key.
+pub(super) const NEWEST: usize = 64;
+
+/// The answers that were fetched in advance for one transaction.
 #[derive(Default)]
 pub(super) struct Lookahead {
-    /// The positions under each key, oldest first, with those that this transaction has added.
+    /// The newest positions under each key, oldest first, with those that this transaction has added.
     pub positions: FxHashMap<i64, Vec<Position>>,
     pub is_erased: FxHashMap<Identity, bool>,
 }
 
 impl Lookahead {
-    /// Fetches the positions under the keys of these batches' items and sources.
+    /// Fetches the positions under the keys of these batches' items and sources, and gives
+    /// those that are new here, in order.
     pub fn fetch_items<'b>(
         &mut self,
         db: &Engine,
         batches: impl Iterator<Item = &'b Batch> + Clone,
-    ) -> Result<()> {
+    ) -> Result<Vec<Position>> {
         let items = batches.clone().flat_map(|batch| &batch.chunks).flat_map(|chunk| &chunk.items);
         let sources = batches
             .flat_map(|batch| &batch.sources)
@@ -59,22 +63,22 @@ impl Lookahead {
         Ok(())
     }
 
-    pub fn fetch_keys(&mut self, db: &Engine, keys: impl Iterator<Item = i64>) -> Result<()> {
-        let Some(mut postgres) = db.postgres() else { return Ok(()) };
+    pub fn fetch_keys(
+        &mut self,
+        db: &Engine,
+        keys: impl Iterator<Item = i64>,
+    ) -> Result<Vec<Position>> {
         let known = &mut self.positions;
-        let new: Vec<i64> = keys.filter(|key| !known.contains_key(key)).collect();
+        let mut new = Vec::from_iter(keys.filter(|key| !known.contains_key(key)));
+        new.sort_unstable();
+        new.dedup();
         known.extend(new.iter().map(|&key| (key, Vec::new())));
-        if !new.is_empty() {
-            for row in postgres.query_with(
-                "SELECT key, position FROM lookup WHERE key = ANY(?1) ORDER BY position",
-                &[&new],
-            )? {
-                known
-                    .entry(row.try_get(0)?)
-                    .or_default()
-                    .push(Position(row.try_get::<_, i64>(1)?.cast_unsigned()));
-            }
-        }
-        Ok(())
+        let sql = "SELECT position, key FROM lookup WHERE key = ?1 ORDER BY position DESC LIMIT ?2";
+        let wanted = new.into_iter().map(|key| [key, NEWEST as i64]);
+        let mut found: Vec<(Position, i64)> =
+            db.all_for_each(sql, wanted, |row| Ok((row.get(0)?, row.get(1)?)))?;
+        found.sort_unstable();
+        found.iter().for_each(|&(position, key)| known.entry(key).or_default().push(position));
+        Ok(found.into_iter().map(|(position, _)| position).collect())
     }
 }

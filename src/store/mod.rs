@@ -3,6 +3,7 @@
 //! Any process may read or append. A [`Writer`]'s success means on disk, chained and signed.
 
 mod append;
+mod arrangement;
 mod batch;
 mod block;
 mod cache;
@@ -10,13 +11,19 @@ mod copy;
 mod engine;
 mod erase;
 mod error;
+mod frame;
 mod head;
 mod keyfile;
 mod lookahead;
 mod lookup;
+mod pack;
+mod packing;
 mod prove;
 mod queue;
+mod read;
+mod rows;
 mod snapshot;
+mod space;
 mod tree;
 mod verify;
 mod writer;
@@ -28,11 +35,13 @@ use std::sync::Arc;
 
 pub use append::Append;
 pub use batch::{Batch, Stored};
-pub use engine::{Target, immutable_uri, patience, use_write_ahead_log};
+pub use engine::{Target, immutable_uri, patience, try_to_empty_log, use_write_ahead_log};
 pub use error::{Error, Result};
 pub use head::Head;
+pub use packing::Threshold;
 pub use queue::Queue;
 pub use snapshot::Snapshot;
+pub use space::Rewrite;
 pub use tree::Tree;
 pub use writer::Writer;
 
@@ -173,7 +182,12 @@ impl Store {
         self.engine.postgres().map_or(Ok(0), |mut postgres| postgres.bytes())
     }
 
-    /// Gives back the memory of cached blocks.
+    /// Lets go of the records that were fetched, so that the next reader reads them again.
+    pub fn release_all(&self) {
+        self.cache.borrow_mut().release_all();
+    }
+
+    /// Gives back the memory of cached blocks and packs.
     pub fn clear_cache(&self) {
         self.cache.borrow_mut().clear();
     }

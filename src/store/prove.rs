@@ -2,7 +2,7 @@
 
 use super::{Head, Result, Snapshot, lookup};
 use crate::chain::format::Key;
-use crate::chain::{Checkpoint, Kind, Lineage, Problem, Record, merkle};
+use crate::chain::{Checkpoint, Kind, Lineage, Position, Problem, Record, merkle};
 
 impl Snapshot<'_> {
     pub fn head(&self) -> Result<&Head> {
@@ -12,7 +12,7 @@ impl Snapshot<'_> {
         let checkpoint = self.checkpoint()?;
         let mut lineage = Lineage::default();
         let mut key_records = Vec::new();
-        for (record, key) in self.found::<Key>(lookup::of_keys(), Kind::Key)? {
+        for (record, key) in self.found::<Key>(lookup::of_keys(), Position::ZERO, Kind::Key)? {
             lineage.extend(record.position, &record.previous, &key)?;
             key_records.push(record);
         }

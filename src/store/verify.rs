@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::block::Packed;
+use super::block::Holding;
 use super::lookup::{self, Identity};
+use super::pack::PackId;
+use super::read::{Read, or_damage};
 use super::tree::{self, LOWEST_STORED_LEVEL};
 use super::{Result, Snapshot};
 use crate::chain::format::Admin;
@@ -14,8 +16,8 @@ use crate::chain::format::admin::Action;
 use crate::chain::merkle::Frontier;
 use crate::chain::{FORMAT_VERSION, Kind, Position, Problem, Problems, Record};
 
-/// Blocks unpacked and hashed side by side, by their compressed size.
-const WAVE_BYTES: usize = 2 * 1024 * 1024;
+/// The bytes of the records that are hashed side by side.
+const WAVE_BYTES: usize = 6 * 1024 * 1024;
 
 impl Problems {
     /// Notes damage and carries on; any other failure ends the check.
@@ -57,7 +59,7 @@ impl Snapshot<'_> {
             expected.take(&examined.record, examined.key);
             visit(&examined.record, examined.extract);
         });
-        problems.absorb(scanned)?;
+        let packed = problems.absorb(scanned)?.unwrap_or_default();
         let readable = problems.is_empty();
         let tree = self.verify_tree(problems);
         problems.absorb(tree)?;
@@ -70,18 +72,20 @@ impl Snapshot<'_> {
             problems.extend(expected.unexplained.iter().map(blanked));
             let tables = self
                 .verify_lookup(&mut expected.keys, problems)
-                .and_then(|()| self.verify_totals(&expected, problems));
+                .and_then(|()| self.verify_totals(&expected, problems))
+                .and_then(|()| self.verify_packs(&packed, problems));
             problems.absorb(tables)?;
         }
         Ok(())
     }
 
+    /// Gives how many records the blocks say that each pack has.
     fn scan<T: Send>(
         &self,
         problems: &mut Problems,
         extract: impl Fn(&Record) -> T + Sync,
         mut visit: impl FnMut(Examined<T>),
-    ) -> Result<()> {
+    ) -> Result<BTreeMap<PackId, usize>> {
         let examine = |record: Record| {
             let newer = || {
                 Problem::at(
@@ -99,48 +103,73 @@ impl Snapshot<'_> {
             let key = record.body().and_then(|body| lookup::key(record.kind(), body));
             Examined { problem, key, extract: extract(&record), record }
         };
-        let open = |packed: &Packed| {
-            Ok(packed.open()?.records.into_iter().map(|read| read.map(examine)).collect())
-        };
-        let firsts = self
-            .db()
-            .all("SELECT first FROM blocks ORDER BY first", &[], |row| row.get::<i64>(0))?;
-        let mut firsts = firsts.into_iter().peekable();
-        // Unknown after a block that could not be opened.
-        let mut next = Some(Position::ZERO);
-        while firsts.peek().is_some() {
-            let mut wave = Vec::new();
-            let mut bytes = 0;
-            while bytes < WAVE_BYTES
-                && let Some(first) = firsts.next()
-            {
-                let packed = self.packed(Position(first.cast_unsigned()))?;
-                let packed = packed.ok_or_else(|| {
-                    Problem::new(format!("block at record {first}"), "there is no such record")
-                })?;
-                bytes += packed.data.len();
-                wave.push(packed);
-            }
-            let opened: Vec<Result<Vec<_>, Problem>> = wave.par_iter().map(open).collect();
-            for (packed, block) in wave.iter().zip(opened) {
-                problems.extend(
-                    next.filter(|&next| next != packed.first)
-                        .map(|next| misplaced(next, packed.first)),
-                );
-                next = block.as_ref().ok().map(|records| packed.first + records.len() as u64);
-                for examined in block.unwrap_or_else(|problem| vec![Err(problem)]) {
-                    match examined {
-                        Ok(mut examined) => {
-                            problems.extend(examined.problem.take());
-                            visit(examined);
-                        }
-                        Err(problem) => problems.add(problem),
+        let mut finish = |wave: Vec<Read>, problems: &mut Problems| {
+            let examined: Vec<_> = wave.into_par_iter().map(|read| read.map(examine)).collect();
+            for examined in examined {
+                match examined {
+                    Ok(mut examined) => {
+                        problems.extend(examined.problem.take());
+                        visit(examined);
                     }
+                    Err(problem) => problems.add(problem),
                 }
             }
+        };
+        let sql = "SELECT first FROM blocks ORDER BY first";
+        let mut packed = BTreeMap::new();
+        let (mut wave, mut bytes) = (Vec::new(), 0);
+        // Unknown after a block that could not be opened.
+        let mut next = Some(Position::ZERO);
+        for first in self.db().all(sql, &[], |row| row.get::<Position>(0))? {
+            if first.0.cast_signed() < 0 {
+                let place = format!("block at record {}", first.0.cast_signed());
+                return Err(Problem::new(place, "there is no such record").into());
+            }
+            wave.extend(next.filter(|&next| next != first).map(|next| Err(misplaced(next, first))));
+            // Or a block that overlaps this one would be read in its place.
+            self.store.cache.borrow_mut().drop_blocks(Position::ZERO..first);
+            let block = or_damage(self.block(first))?;
+            next = block.as_ref().ok().map(|block| block.end());
+            match block {
+                Err(problem) => wave.push(Err(problem)),
+                Ok(block) => {
+                    if let Holding::Directory(packs) = &block.holding {
+                        packs.iter().for_each(|&id| *packed.entry(id).or_default() += 1);
+                    }
+                    let records = self.records_in(first..block.end())?;
+                    bytes += records.iter().flatten().map(Record::size).sum::<usize>();
+                    wave.extend(records);
+                }
+            }
+            if bytes >= WAVE_BYTES {
+                finish(std::mem::take(&mut wave), problems);
+                bytes = 0;
+            }
         }
+        finish(wave, problems);
         let end = self.end()?;
         problems.extend(next.filter(|&next| next < end).map(|next| misplaced(next, end)));
+        Ok(packed)
+    }
+
+    /// A content that no block refers to would be out of erasure's reach.
+    fn verify_packs(
+        &self,
+        expected: &BTreeMap<PackId, usize>,
+        problems: &mut Problems,
+    ) -> Result<()> {
+        if !self.db().has_packs()? {
+            return Ok(());
+        }
+        let sql = "SELECT stretch, ordinal FROM packs";
+        for id in self
+            .db()
+            .all(sql, &[], |row| Ok(PackId { stretch: row.get(0)?, ordinal: row.get(1)? }))?
+        {
+            if expected.get(&id) != Some(&self.pack(id)?.contents.len()) {
+                problems.add(id.problem("it has contents that no block refers to"));
+            }
+        }
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! A connection that can append: it holds the private key, and checks the head that it extends.
 
+use std::time::Duration;
+
 use super::append::Tip;
 use super::engine::{Engine, Mode};
 use super::{Append, Error, Location, Result, Snapshot, Store, keyfile};
@@ -37,9 +39,9 @@ impl Writer {
         Ok(Self { store, tip: Some(tip) })
     }
 
-    /// Gives up sooner on another process's lock, since senders wait only ten seconds.
-    pub(super) fn shorten_lock_wait(&mut self) -> Result<()> {
-        self.store.engine.set_wait(limits::RECEIVER_BUSY_WAIT)
+    /// Sets how long to wait for another process's lock.
+    pub(super) fn set_wait(&mut self, wait: Duration) -> Result<()> {
+        self.store.engine.set_wait(wait)
     }
 
     /// Runs `work` as one transaction. On success, all that it appended is on disk and signed.

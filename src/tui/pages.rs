@@ -283,7 +283,7 @@ pub fn help(document: &mut Document, screen: Screens) {
         ("charge OR refund", "Either"),
         ("refun*", "The start of a word"),
         ("status:failed", "Also run: finding: tool: model: service: user: session: subject:"),
-        ("is:open", "Also cause: owner: verdict: assignee:"),
+        ("is:open", "Also is:health-check cause: owner: verdict: assignee:"),
         ("tool:issue_*", "The start of a field's value"),
     ];
     const SYMBOLS: [(&str, &str); 6] = [

@@ -281,7 +281,7 @@ impl WorkerState {
     fn find(&mut self, find: Find) -> Result<Reply> {
         let Find { text, within, since, last_look, only_new, sort, select } = find;
         let mut search = |text: &str| {
-            let query = Query::parse(text)?.and(within.clone());
+            let query = Query::parse(text)?.and(within.clone()).without_health_checks();
             anyhow::Ok((
                 self.runs.find(&Search { query: query.clone(), since, ..Search::default() })?,
                 query,
@@ -299,7 +299,10 @@ impl WorkerState {
         let total = match self.total {
             _ if query.is_empty() && since.is_none() => hits.len(),
             Some(total) => total,
-            None => self.runs.find(&Search::default())?.len(),
+            None => {
+                let query = Query::default().without_health_checks();
+                self.runs.find(&Search { query, ..Search::default() })?.len()
+            }
         };
         self.total = Some(total);
         let is_new = |hit: &&Hit| last_look.is_some_and(|look| hit.arrived > look);

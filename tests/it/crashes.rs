@@ -1,6 +1,7 @@
-//! `kill -9` at random moments. `RUNPROOF_TEST_CRASHES` sets how many.
+//! `kill -9` at random moments, of a receiver and of a `pack` beside it. `RUNPROOF_TEST_CRASHES` sets how many.
 
 use std::collections::BTreeSet;
+use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -41,7 +42,11 @@ fn crash_repeatedly(seed: u64) -> usize {
                     }
                 });
             }
-            std::thread::sleep(Duration::from_millis(random.u64(..900)));
+            let mut packing = sandbox.command(&["pack"]);
+            std::thread::sleep(Duration::from_millis(random.u64(..800)));
+            let mut packing = packing.stdout(Stdio::null()).spawn().unwrap();
+            std::thread::sleep(Duration::from_millis(random.u64(..200)));
+            packing.kill().and_then(|()| packing.wait()).unwrap();
             drop(served);
         });
         if !acknowledged.lock().unwrap().is_empty() {

@@ -90,8 +90,25 @@ fn in_ingest_indexing_and_sealing() {
 
 #[test]
 #[ignore = "needs strace"]
-fn in_an_erasure_which_the_next_command_finishes() {
+fn in_packing() {
     let start = store();
+    start.ok(&["pack"]);
+    start.import(&Agent::new("third", "zeppelin").replies("Perhaps"));
+    let expected = start.all_runs();
+    with_each_fault(&start, &["pack"], |store, succeeded| {
+        assert_eq!(store.all_runs(), expected);
+        assert!(!succeeded || store.json(&["status"])["unpacked"] == 0);
+        store.ok(&["pack"]);
+    });
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn in_an_erasure_which_the_next_command_finishes() {
+    // The run is partly in a pack, and partly in a block.
+    let start = store();
+    start.ok(&["pack"]);
+    start.import(&Agent::starting("first", "xylograph again", 60_000).replies("Yes"));
     let whole = start.show("first");
     with_each_fault(
         &start,

@@ -34,10 +34,17 @@ fn each_format_verifies_gives_its_runs_and_can_be_extended() {
         sandbox.ok(&[&["verify", "bundle.zip"], &anchors[..]].concat());
         sandbox.ok(&[&["verify", "--deep"], &anchors[..]].concat());
         let expected: Value = serde_json::from_str(&sandbox.read("expected.json")).unwrap();
-        for run in list(&expected["runs"]) {
-            assert_within(run, &sandbox.show(run["correlation_id"].as_str().unwrap()));
-        }
-        assert_within(&expected["history"], &sandbox.lines(&["history"]));
+        let assert_whole = || {
+            for run in list(&expected["runs"]) {
+                assert_within(run, &sandbox.show(run["correlation_id"].as_str().unwrap()));
+            }
+            assert_within(&expected["history"], &sandbox.lines(&["history"]));
+        };
+        assert_whole();
+        sandbox.ok(&["pack"]);
+        assert_eq!(sandbox.json(&["status"])["unpacked"], 0);
+        sandbox.ok(&[&["verify", "--deep"], &anchors[..]].concat());
+        assert_whole();
         sandbox
             .run(&["erase", "req-2001", "--reason", "held", "--yes"])
             .exits(2)

@@ -90,5 +90,5 @@ fn a_run_that_does_not_verify_fails() {
         .execute("UPDATE records SET link = zeroblob(32) WHERE position = 2", [])
         .unwrap();
     sandbox.run(&["check"]).exits(1);
-    sandbox.run(&["metrics"]).exits(1);
+    sandbox.run(&["metrics", "--verify"]).exits(1);
 }

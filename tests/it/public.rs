@@ -87,7 +87,7 @@ fn every_interchange_file_imports_with_no_span_lost_and_no_false_alarm() {
             [spans, logs, 0],
             "{name}"
         );
-        let runs = sandbox.lines(&["runs"]);
+        let runs = sandbox.lines(&["runs", "is:health-check OR -is:health-check"]);
         assert_eq!(
             list(&runs).iter().map(|run| run["spans"].as_u64().unwrap()).sum::<u64>(),
             spans,

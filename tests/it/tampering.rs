@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use prost::Message;
+use runproof::chain::format::{Block, Content, Pack};
 use rusqlite::Connection;
 use rusqlite::types::Value as Sql;
 use serde_json::{Value, json};
@@ -9,10 +11,17 @@ use serde_json::{Value, json};
 use crate::support::agent::entry;
 use crate::support::sandbox::Outcome;
 use crate::support::telemetry::root;
-use crate::support::{Agent, Call, Sandbox, files_in, list};
+use crate::support::{Agent, Call, Sandbox, files_in, holds, list};
 
 /// Small, and with a row in every table.
 fn small_store() -> Sandbox {
+    let sandbox = unpacked_store();
+    sandbox.ok(&["pack"]);
+    sandbox.ok(&["note", "kept", "This stays in a block."]);
+    sandbox
+}
+
+fn unpacked_store() -> Sandbox {
     let charge = Call::creating("charge_card", "charges", json!({}))
         .emitting("ledger.entry", entry("c-1", "charge", "B-7", "12.50 USD", "committed"));
     let sandbox =
@@ -114,7 +123,7 @@ fn assert_reported(verdict: Outcome, statement: &str) {
     assert_eq!(verdict.code, Some(1), "{statement}\n{verdict:#?}");
     let verdict = verdict.json();
     assert_eq!(verdict["intact"], false);
-    let places = ["record ", "block at record ", "checkpoint", "table ", "tree", "index"];
+    let places = ["record ", "block at record ", "pack ", "checkpoint", "table ", "tree", "index"];
     let first = verdict["problems"][0].as_str().unwrap();
     assert!(places.iter().any(|place| first.starts_with(place)), "{statement}: {first}");
 }
@@ -193,10 +202,10 @@ fn a_change_to_the_text_index_fails_deep_verify() {
     let sound = small_store();
     let segments = files_in(sound.dir()).into_iter().filter(|file| {
         file.extension()
-            .is_some_and(|kind| ["term", "idx", "pos", "fast"].iter().any(|known| kind == *known))
+            .is_some_and(|kind| ["term", "idx", "fast"].iter().any(|known| kind == *known))
     });
     let segments: Vec<_> = segments.collect();
-    assert!(segments.len() >= 4);
+    assert!(segments.len() >= 3);
     for file in segments {
         let (store, mut bytes) = (sound.copy(), fs::read(&file).unwrap());
         bytes[3] ^= 4;
@@ -205,61 +214,63 @@ fn a_change_to_the_text_index_fails_deep_verify() {
     }
 }
 
-/// Rewrites the contents of the block that holds a word, as someone who knows the format would.
-fn rewrite_block(
-    sandbox: &Sandbox,
-    word: &str,
-    change: impl Fn(&mut runproof::chain::format::Content),
-) {
-    use prost::Message;
+/// Rewrites the content that holds a word, in its block or pack, as someone who knows the format would.
+fn rewrite_content(sandbox: &Sandbox, word: &str, change: impl Fn(&mut Content)) {
+    fn rewritten<M: Message + Default>(
+        data: &[u8],
+        change: impl Fn(&mut M) -> bool,
+    ) -> Option<Vec<u8>> {
+        let mut message = M::decode(&zstd::decode_all(data).unwrap()[..]).unwrap();
+        change(&mut message).then(|| zstd::bulk::compress(&message.encode_to_vec(), 1).unwrap())
+    }
+    let change = |contents: &mut [Content]| {
+        contents.iter_mut().find(|content| holds(&content.body, word)).map(&change).is_some()
+    };
     let chain = sandbox.unguarded_chain();
-    let mut blocks = chain.prepare("SELECT first, data FROM blocks").unwrap();
-    for block in
-        blocks.query_map([], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, Vec<u8>>(1)?))).unwrap()
-    {
-        let (first, data) = block.unwrap();
-        let mut block =
-            runproof::chain::format::Block::decode(&zstd::decode_all(&data[..]).unwrap()[..])
-                .unwrap();
-        if let Some(content) =
-            block.contents.iter_mut().find(|content| crate::support::holds(&content.body, word))
-        {
-            change(content);
-            let data = zstd::bulk::compress(&block.encode_to_vec(), 1).unwrap();
-            chain.execute("UPDATE blocks SET data = ?2 WHERE first = ?1", (first, data)).unwrap();
-            return;
+    for table in ["blocks", "packs"] {
+        let mut rows = chain.prepare(&format!("SELECT data FROM {table}")).unwrap();
+        for old in rows.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap().map(Result::unwrap) {
+            let new = match table {
+                "blocks" => rewritten(&old, |block: &mut Block| change(&mut block.contents)),
+                _ => rewritten(&old, |pack: &mut Pack| change(&mut pack.contents)),
+            };
+            if let Some(new) = new {
+                let sql = format!("UPDATE {table} SET data = ?2 WHERE data = ?1");
+                chain.execute(&sql, (old, new)).unwrap();
+                return;
+            }
         }
     }
-    panic!("no block holds {word}");
+    panic!("nothing holds {word}");
 }
 
 #[test]
 fn a_well_formed_edit_of_an_amount_is_found_and_never_exported() {
-    let sandbox = small_store();
-    rewrite_block(&sandbox, "12.50", |content| {
-        let at = memchr::memmem::find(&content.body, b"12.50").unwrap();
-        content.body = [&content.body[..at], b"92.50", &content.body[at + 5..]].concat().into();
-    });
-    sandbox.run(&["verify"]).exits(1).says("NOT INTACT").says("altered");
-    sandbox.run(&["show", "kept"]).exits(1).says("UNVERIFIED");
-    sandbox.run(&["export", "kept", "--out", "evidence.zip"]).exits(1).says("does not verify");
-    sandbox.run(&["erase", "kept", "--reason", "to hide it", "--yes"]).exits(1);
-    assert!(!sandbox.path("evidence.zip").exists());
+    for sandbox in [unpacked_store(), small_store()] {
+        rewrite_content(&sandbox, "12.50", |content| {
+            let at = memchr::memmem::find(&content.body, b"12.50").unwrap();
+            content.body = [&content.body[..at], b"92.50", &content.body[at + 5..]].concat().into();
+        });
+        sandbox.run(&["verify"]).exits(1).says("NOT INTACT").says("altered");
+        sandbox.run(&["show", "kept"]).exits(1).says("UNVERIFIED");
+        sandbox.run(&["export", "kept", "--out", "evidence.zip"]).exits(1).says("does not verify");
+        sandbox.run(&["erase", "kept", "--reason", "to hide it", "--yes"]).exits(1);
+        assert!(!sandbox.path("evidence.zip").exists());
+    }
 }
 
 #[test]
 fn blanking_a_record_without_an_erasure_record_is_tampering() {
-    let sandbox = small_store();
-    rewrite_block(&sandbox, "zeppelin", |content| {
-        let hash = runproof::chain::hash::body(content.seed[..].try_into().unwrap(), &content.body)
-            .unwrap();
-        *content = runproof::chain::format::Content {
-            body_hash: hash.to_vec().into(),
-            ..Default::default()
-        };
-    });
-    sandbox.run(&["verify"]).exits(1).says("no erasure record says so");
-    sandbox.run(&["show", "kept"]).exits(1).says("was not erased");
+    for sandbox in [unpacked_store(), small_store()] {
+        rewrite_content(&sandbox, "zeppelin", |content| {
+            let hash =
+                runproof::chain::hash::body(content.seed[..].try_into().unwrap(), &content.body)
+                    .unwrap();
+            *content = Content { body_hash: hash.to_vec().into(), ..Default::default() };
+        });
+        sandbox.run(&["verify"]).exits(1).says("no erasure record says so");
+        sandbox.run(&["show", "kept"]).exits(1).says("was not erased");
+    }
 }
 
 #[test]
@@ -271,6 +282,8 @@ fn triggers_stop_accidental_changes() {
         "DELETE FROM records",
         "UPDATE blocks SET data = x''",
         "DELETE FROM blocks",
+        "UPDATE packs SET data = x''",
+        "DELETE FROM packs",
     ] {
         assert!(
             chain.execute(statement, []).unwrap_err().to_string().contains("append-only"),

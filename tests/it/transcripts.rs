@@ -6,17 +6,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::support::dialogue::{Dialogue, Runs};
-use crate::support::{Agent, Call, Sandbox, files_in, list, outside, read_all};
+use crate::support::{Agent, Call, Sandbox, list, transcripts};
 
 /// Each conversation began with a fresh database, so they must be too far apart to be duplicates.
 const APART_MILLIS: i64 = 25 * 3_600_000;
-
-fn conversations() -> Vec<Value> {
-    let files = files_in(&outside("RUNPROOF_TEST_TRANSCRIPTS"));
-    let unpack = |file| read_all(flate2::read::GzDecoder::new(std::fs::File::open(file).unwrap()));
-    let lines: Vec<u8> = files.iter().flat_map(unpack).collect();
-    serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
-}
 
 fn as_agent(conversation: &Value, start: i64) -> Vec<crate::support::telemetry::Span> {
     let messages = list(&conversation["messages"]);
@@ -37,7 +30,7 @@ fn as_agent(conversation: &Value, start: i64) -> Vec<crate::support::telemetry::
 #[test]
 #[ignore = "needs RUNPROOF_TEST_TRANSCRIPTS"]
 fn each_change_is_committed_each_refusal_rejected_and_nothing_else_is_an_effect() {
-    let conversations = conversations();
+    let conversations = transcripts();
     let spans =
         conversations.iter().zip(0..).flat_map(|(it, at)| as_agent(it, (at - 300) * APART_MILLIS));
     let runs = Sandbox::with(&spans.collect::<Vec<_>>()).all_runs();
@@ -96,7 +89,7 @@ fn as_dialogue(conversation: &Value, start: i64) -> Vec<crate::support::telemetr
 #[test]
 #[ignore = "needs RUNPROOF_TEST_TRANSCRIPTS"]
 fn findings_name_a_step_in_failed_conversations_and_leave_passed_ones_ok() {
-    let conversations = conversations();
+    let conversations = transcripts();
     let spans = conversations
         .iter()
         .zip(0..)

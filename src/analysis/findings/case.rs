@@ -1,5 +1,6 @@
 //! What a rule is given, and what it gives back.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::facts::{Authority, Carried, Deed, Facts, Remark, Seen, Sighting, Tracked};
@@ -32,9 +33,10 @@ pub struct Context {
 }
 
 /// Another run's effects.
+#[derive(Clone)]
 pub struct Neighbour {
     pub run: String,
-    pub effects: Vec<Effect>,
+    pub effects: Arc<[Effect]>,
     /// Stands for the run where nothing of it may be told, as in an export that leaves it out.
     pub alias: Option<String>,
 }

@@ -51,7 +51,7 @@ fn is_same_entry(a: &Effect, b: &Effect) -> bool {
 pub fn stands(effect: &Effect, case: &Case) -> bool {
     let neighbours = &case.context.neighbours;
     let own = case.effects().map(|tracked| &tracked.effect).take_while(|_| !neighbours.is_empty());
-    let mut all = neighbours.iter().flat_map(|other| &other.effects).chain(own);
+    let mut all = neighbours.iter().flat_map(|other| other.effects.iter()).chain(own);
     let undoes = |other: &Effect| {
         other.state == State::Reversed
             && other.subject == effect.subject

@@ -40,7 +40,7 @@ impl TraceGroup {
     }
 
     /// The run of records that nothing else places.
-    fn fallback(&self) -> String {
+    pub fn fallback(&self) -> String {
         match self {
             Self::Trace(id) => hex::encode(id),
             Self::Named(id) => id.clone(),

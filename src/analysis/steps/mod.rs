@@ -29,6 +29,16 @@ pub struct Parts<'r, 'a> {
     pub conversation: &'r Conversation,
     pub actions: &'r Actions,
     pub facts: &'r Facts,
+    pub detail: Detail,
+}
+
+/// How much each step tells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// Its place, kind, name, times and result, and the status of a call. That is enough to measure
+    /// a run, and costs a tenth of the rest.
+    Bare,
+    Full,
 }
 
 /// The step id of each log, in the order of [`Tree::logs`]. Logs have no id of their own.
@@ -119,7 +129,10 @@ impl<'a> Builder<'_, 'a> {
         let mut last_failed: FxHashMap<(Option<usize>, String), StepId> = FxHashMap::default();
         for (at, node) in nodes.iter().enumerate() {
             let mut step = span_step(node);
-            step.resource = (!node.is_missing()).then(|| self.resource(&node.origin));
+            if run.detail == Detail::Full {
+                add_content(&mut step, node);
+                step.resource = (!node.is_missing()).then(|| self.resource(&node.origin));
+            }
             let failed = step.result == Outcome::Error;
             // A wrapper's error is usually its child's, passed up.
             let passed_up = node.parent.is_some()
@@ -181,16 +194,19 @@ impl<'a> Builder<'_, 'a> {
         let replies: FxHashSet<&str> = replies.map(|reply| reply.text.as_str()).collect();
         let mut before: [Option<&ModelCall>; 3] = [None; 3];
         for call in self.run.calls {
-            let (input, output) = (call.input(tree), call.output(tree));
-            let earlier = before[call.within as usize].replace(call);
-            let repeated = earlier.map_or(0, |earlier| repeated(earlier.input(tree), input));
-            let asked: Vec<&str> = call.requests(tree).map(|(_, name, _)| name).collect();
             let step = &mut self.steps[call.node()];
             let model = call.model(tree);
             step.name = model.clone().unwrap_or_else(|| {
                 if step.kind == StepKind::Gap { "model".to_owned() } else { step.name.clone() }
             });
             (step.kind, step.folded) = (StepKind::Model, false);
+            if self.run.detail == Detail::Bare {
+                continue;
+            }
+            let (input, output) = (call.input(tree), call.output(tree));
+            let earlier = before[call.within as usize].replace(call);
+            let repeated = earlier.map_or(0, |earlier| repeated(earlier.input(tree), input));
+            let asked: Vec<&str> = call.requests(tree).map(|(_, name, _)| name).collect();
             step.summary = match output.iter().rev().find_map(Message::text) {
                 None if !asked.is_empty() => brief(&format!("asks for {}", asked.join(", "))),
                 Some(text) if !asked.is_empty() => {
@@ -247,6 +263,10 @@ impl<'a> Builder<'_, 'a> {
             let step = &mut self.steps[at];
             (step.kind, step.folded, step.result) = (StepKind::Action, false, action.outcome);
             step.name.clone_from(&action.name);
+            step.retry_of = action.retry_of.map(|earlier| actions[earlier].step.clone());
+            if self.run.detail == Detail::Bare {
+                continue;
+            }
             step.summary = format!(
                 "{}{}",
                 if action.waits { "waits for a person: " } else { "" },
@@ -257,7 +277,6 @@ impl<'a> Builder<'_, 'a> {
             if step.error.is_none() && action.outcome == Outcome::Error {
                 step.error = action.error(tree);
             }
-            step.retry_of = action.retry_of.map(|earlier| actions[earlier].step.clone());
         }
     }
 
@@ -272,7 +291,8 @@ impl<'a> Builder<'_, 'a> {
         for ((node, logged), id) in self.run.tree.logs().zip(self.run.log_steps) {
             let log = &logged.log;
             let event = &logged.log.event;
-            let body = Some(event.body.to_json()).filter(|body| !body.is_null());
+            let is_full = self.run.detail == Detail::Full;
+            let body = is_full.then(|| event.body.to_json()).filter(|body| !body.is_null());
             let text = body.as_ref().map(|body| json::plain(body).into_owned());
             let name = [&event.name, &log.severity_text].into_iter().find(|name| !name.is_empty());
             let step = Step {
@@ -288,8 +308,8 @@ impl<'a> Builder<'_, 'a> {
                 trace_id: log.trace_id.map(hex::encode),
                 span_id: log.span_id.map(hex::encode),
                 text,
-                attributes: event.attributes.to_json(),
-                resource: Some(self.resource(&logged.origin)),
+                attributes: if is_full { event.attributes.to_json() } else { Map::new() },
+                resource: is_full.then(|| self.resource(&logged.origin)),
                 record: Some(logged.record),
                 ..Step::default()
             };
@@ -338,11 +358,6 @@ fn is_untraced_caller(tree: &Tree, at: usize, has_agent: bool) -> bool {
 
 fn span_step(node: &Node) -> Step {
     let span = &node.span;
-    let event = |event: &crate::otlp::Event| StepEvent {
-        name: event.name.to_string(),
-        time: Time::known(event.time),
-        attributes: event.attributes.to_json(),
-    };
     let mut step = Step {
         id: node.step_id(),
         name: span.name.to_string(),
@@ -351,18 +366,10 @@ fn span_step(node: &Node) -> Step {
         end: Time::known(span.end),
         result: if node.failure.is_some() { Outcome::Error } else { Outcome::Ok },
         error: node.failure.clone().filter(|error| !error.is_empty()),
-        trace_id: Some(hex::encode(span.trace_id)),
-        span_id: Some(hex::encode(span.span_id)),
-        attributes: span.attributes.to_json(),
-        events: span.events.iter().map(event).collect(),
-        links: span.links.iter().map(|(trace, span)| tree::span_step_id(trace, span)).collect(),
         record: node.record,
         guess: node.is_guessed,
         ..Step::default()
     };
-    if span.dropped > 0 {
-        step.attributes.insert("runproof.dropped_by_sender".to_owned(), span.dropped.into());
-    }
     if node.is_missing() {
         (step.kind, step.result, step.service) = (StepKind::Gap, Outcome::Unknown, None);
         (step.name, step.summary) = ("missing span".to_owned(), "has not arrived".to_owned());
@@ -373,12 +380,6 @@ fn span_step(node: &Node) -> Step {
         (step.result, step.summary) = (Outcome::Unknown, "waits for a person".to_owned());
     } else if let Some(call) = &node.call {
         (step.kind, step.name) = (StepKind::Downstream, call.label());
-        [step.params, step.response] = ["http.request.body", "http.response.body"]
-            .map(|name| step.attributes.get(name).cloned().map(json::decoded));
-        let is_form = |body: &&str| body.contains('=') && !body.contains([' ', '<', '{', '\n']);
-        if let Some(form) = step.params.as_ref().and_then(|it| it.as_str()).filter(is_form) {
-            step.params = Some(json::form(form));
-        }
         let answerer = if span.kind == SpanKind::Server { step.service.as_ref() } else { None };
         step.summary = match (answerer, call.status()) {
             (Some(service), Some(answer)) => format!("{service} answered {answer}"),
@@ -386,4 +387,29 @@ fn span_step(node: &Node) -> Step {
         };
     }
     step
+}
+
+/// Gives a span's step all that the span has recorded.
+fn add_content(step: &mut Step, Node { span, .. }: &Node) {
+    let event = |event: &crate::otlp::Event| StepEvent {
+        name: event.name.to_string(),
+        time: Time::known(event.time),
+        attributes: event.attributes.to_json(),
+    };
+    step.trace_id = Some(hex::encode(span.trace_id));
+    step.span_id = Some(hex::encode(span.span_id));
+    step.attributes = span.attributes.to_json();
+    step.events = span.events.iter().map(event).collect();
+    step.links = span.links.iter().map(|(trace, span)| tree::span_step_id(trace, span)).collect();
+    if span.dropped > 0 {
+        step.attributes.insert("runproof.dropped_by_sender".to_owned(), span.dropped.into());
+    }
+    if step.kind == StepKind::Downstream {
+        [step.params, step.response] = ["http.request.body", "http.response.body"]
+            .map(|name| step.attributes.get(name).cloned().map(json::decoded));
+        let is_form = |body: &&str| body.contains('=') && !body.contains([' ', '<', '{', '\n']);
+        if let Some(form) = step.params.as_ref().and_then(|it| it.as_str()).filter(is_form) {
+            step.params = Some(json::form(form));
+        }
+    }
 }

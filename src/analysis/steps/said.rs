@@ -1,6 +1,6 @@
 //! The steps for what the user and the agent said.
 
-use super::Builder;
+use super::{Builder, Detail};
 use crate::analysis::conversation::Utterance;
 use crate::model::{Outcome, Step, StepId, StepKind};
 use crate::text::{Time, brief};
@@ -21,6 +21,7 @@ impl Builder<'_, '_> {
         // The run's own prompt and reply frame it. The others stand among the steps of their turn.
         let frames_run = [Step::PROMPT, Step::REPLY].contains(&id.as_str());
         let parent = if frames_run { None } else { self.outside_call(said.node) };
+        let text = (self.run.detail == Detail::Full).then(|| said.text.clone());
         let step = Step {
             id,
             kind,
@@ -29,8 +30,8 @@ impl Builder<'_, '_> {
             start: Time::known(said.time),
             end: Time::known(said.time),
             result: Outcome::Ok,
-            summary: brief(&said.text),
-            text: Some(said.text.clone()),
+            summary: text.as_deref().map(brief).unwrap_or_default(),
+            text,
             record: node.record,
             ..Step::default()
         };

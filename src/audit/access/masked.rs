@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 
 use super::Access;
-use crate::audit::{Loaded, Mistake, Runs, Scope, Token, id_of, is_mistake, is_tampering};
+use crate::audit::{Loaded, Mistake, Runs, Scope, Token, is_mistake, is_tampering};
 use crate::chain::{Position, Problem};
 use crate::index::{FacetSet, Hit, Query, Search, Texts};
 use crate::mask::Masker;
@@ -68,7 +68,7 @@ impl Access<'_> {
                 break;
             }
             let (id, facets) =
-                self.log.read(|view, _, _| Ok((id_of(view, hit.run)?, view.facets(hit.run)?)))?;
+                self.log.read(|view, _, _| Ok((view.id(hit.run)?, view.facets(hit.run)?)))?;
             let Loaded { run, members, .. } = self.load(&id, Scope::default())?;
             let [whole, masked] = if search.query.has_words() {
                 [Texts::of(&members), Texts::of_run(&run)]

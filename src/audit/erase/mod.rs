@@ -4,6 +4,7 @@ mod ages;
 mod copies;
 mod plan;
 mod reach;
+mod steps;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,11 +16,10 @@ pub use copies::Remnant;
 pub use plan::{Plan, Selection};
 
 use super::gather::Gatherer;
-use super::{AuditLog, Match, Mentions, opened};
+use super::{AuditLog, Match, Mentions};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
-use crate::chain::{Draft, Kind};
-use crate::store::Append;
+use crate::store::Rewrite;
 use crate::text::{Time, count};
 
 /// With retention in force, a store in which nothing else is chained gets a tick this often.
@@ -59,49 +59,36 @@ impl AuditLog {
         self.read_with_text(|view, chain, config| Gatherer { view, chain, config }.plan(order))
     }
 
-    /// Erases those runs of `agreed` that the order still covers, in one transaction, and then
-    /// clears every file of what lingers.
+    /// Erases those runs of `agreed` that the order still covers, and then clears every file of
+    /// what lingers.
     pub fn erase(&mut self, order: &Order, agreed: &Plan) -> Result<Erased> {
+        let erased = self.erase_agreed(order, agreed)?;
+        self.scrub_after(erased)
+    }
+
+    fn erase_agreed(&mut self, order: &Order, agreed: &Plan) -> Result<Erased> {
         let kept_ids = if order.forget { &[] } else { &agreed.runs[..] };
         let why =
             self.storable("reason", &order.selection.without_sought(&order.reason, kept_ids))?;
-        let agreed_strays: BTreeSet<_> = agreed.strays.iter().collect();
         self.index.refresh(&self.store)?;
-        let Self { store, index, config, writer, actor, .. } = self;
-        let erased = opened(writer, store.location())?.append(|append| {
-            // No hold can be placed, and no record added, between this plan and its commit.
-            index.refresh(store)?;
-            let view = index.view_with_text()?;
-            let chain = store.snapshot()?;
-            let gatherer = Gatherer { view: &view, chain: &chain, config };
-            let mut plan = gatherer.plan(order)?;
-            plan.check(order)?;
-            plan.runs.retain(|run| agreed.runs.binary_search(run).is_ok());
-            plan.strays.retain(|stray| agreed_strays.contains(stray));
-            let positions = gatherer.reach(&plan, order)?;
-            let copies = Remnant::in_history(&chain, &positions)?;
-            if !positions.is_empty() {
-                let erasure = Admin { who: actor.clone(), why, ..Admin::default() };
-                state_erasures(append, &plan, order, &erasure)?;
-                append.erase(&positions, Admin { count: plan.runs.len() as u64, ..erasure })?;
-            }
-            let Plan { runs, blocked, waiting, set_apart, near, .. } = plan;
-            anyhow::Ok(Erased {
-                runs,
-                records: positions.len() as u64,
-                blocked,
-                waiting,
-                set_apart,
-                near,
-                copies,
-            })
-        })?;
+        let mut plan = self.plan_erasure(order)?;
+        plan.check(order)?;
+        let agreed_strays: BTreeSet<_> = agreed.strays.iter().collect();
+        plan.runs.retain(|run| agreed.runs.binary_search(run).is_ok());
+        plan.strays.retain(|stray| agreed_strays.contains(stray));
+        self.erase_in_steps(order, plan, why)
+    }
+
+    fn scrub_after(&mut self, erased: Erased) -> Result<Erased> {
         self.scrub().with_context(|| {
             format!(
                 "{} erased, but some of the text may linger in the store's files until a later command clears it",
                 count(erased.runs.len(), "run")
             )
         })?;
+        if let Err(error) = self.release_space(Rewrite::IfQuick) {
+            tracing::warn!("the room that was freed could not be given back: {error:#}");
+        }
         Ok(erased)
     }
 
@@ -109,12 +96,13 @@ impl AuditLog {
     /// and names each remaining copy once.
     pub fn erase_in_full(&mut self, order: &Order, agreed: &Plan) -> Result<Erased> {
         let is_expiry = matches!(order.selection, Selection::OlderThan(_));
-        let mut erased = self.erase(order, agreed)?;
-        while is_expiry && let more @ Erased { records: 1.., .. } = self.expire()? {
+        let mut erased = self.erase_agreed(order, agreed)?;
+        while is_expiry && let more @ Erased { records: 1.., .. } = self.erase_expired()? {
             erased.records += more.records;
             erased.runs.extend(more.runs);
             erased.copies.extend(more.copies);
         }
+        let mut erased = self.scrub_after(erased)?;
         erased.copies.sort_by_key(|copy| copy.record);
         erased.copies.dedup_by_key(|copy| copy.record);
         if erased.records > 0 {
@@ -123,7 +111,7 @@ impl AuditLog {
         Ok(erased)
     }
 
-    /// Rewrites the table in PostgreSQL that held what was erased, which holds up senders and
+    /// Rewrites the tables in PostgreSQL that held what was erased, which holds up senders and
     /// readers meanwhile. Gives where in the database it may still be.
     pub fn clear_database(&self) -> Vec<Remnant> {
         let logs =
@@ -132,7 +120,7 @@ impl AuditLog {
             Ok(false) => return Vec::new(),
             Ok(true) => None,
             Err(cause) => Some(format!(
-                "free space in the table `blocks`, until `VACUUM FULL blocks` succeeds: {cause}"
+                "free space in the tables `blocks` and `packs`, until `VACUUM FULL blocks, packs` succeeds: {cause}"
             )),
         };
         in_table.into_iter().chain([logs.to_owned()]).map(Remnant::in_postgresql).collect()
@@ -162,24 +150,15 @@ impl AuditLog {
 
     /// Erases some of what is older than `retention.max_age`. Call it until it erases nothing.
     pub fn expire(&mut self) -> Result<Erased> {
+        let erased = self.erase_expired()?;
+        if erased.records > 0 { self.scrub_after(erased) } else { Ok(erased) }
+    }
+
+    fn erase_expired(&mut self) -> Result<Erased> {
         let Some(order) = Order::expiry(&self.config) else { return Ok(Erased::default()) };
         let plan = self.plan_erasure(&order)?;
-        if plan.is_empty() {
-            Ok(Erased { blocked: plan.blocked, waiting: plan.waiting, ..Erased::default() })
-        } else {
-            self.erase(&order, &plan)
-        }
+        self.erase_in_steps(&order, plan, order.reason.clone())
     }
-}
-
-/// Each run gets a record of its own, so that its id can be erased or exported without the others'.
-fn state_erasures(append: &mut Append, plan: &Plan, order: &Order, erasure: &Admin) -> Result<()> {
-    for id in plan.runs.iter().filter(|_| !order.forget) {
-        let runs = vec![order.selection.without_sought(id, &plan.runs)];
-        let named = Admin { action: Action::Erasure.into(), runs, ..erasure.clone() };
-        append.push(&Draft::of(Kind::Admin, &named))?;
-    }
-    Ok(())
 }
 
 impl Order {

@@ -1,5 +1,6 @@
 //! Decides which runs an order covers, and which of them may not be erased.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -14,7 +15,7 @@ use crate::chain::{Kind, Position, Problems, Record};
 use crate::index::{FacetSet, Field, Query, RunNumber, Search, Texts};
 use crate::text::{Time, duration};
 
-/// Runs expired by one transaction, which senders must wait for.
+/// Runs expired by one plan, after which a server sees to its other work.
 const RUNS_IN_EXPIRY: usize = 1_000;
 /// And records that are in no run.
 const STRAYS_IN_EXPIRY: usize = 20_000;
@@ -57,48 +58,56 @@ impl Selection {
         if let Self::Matching(search) = self { Some(&search.query) } else { None }
     }
 
+    /// Whether a record is as old as it asks, if it asks for an age.
+    fn is_of_age(&self, record: &Record, ages: &Ages) -> bool {
+        !matches!(self, Self::OlderThan(age) if ages.of(record.position, record.time()) < *age)
+    }
+
     /// A reason and a run's id are kept, so they must not bring back what was searched for.
     pub(super) fn without_sought(&self, reason: &str, kept_ids: &[String]) -> String {
+        self.redactor(kept_ids)(reason)
+    }
+
+    /// Does the same for many texts.
+    pub(super) fn redactor(&self, kept_ids: &[String]) -> impl Fn(&str) -> String + use<> {
         let sought = self.query().into_iter().flat_map(Query::sought_data);
         let secret = sought.filter(|text| {
             !text.is_empty() && !kept_ids.iter().any(|id| id.eq_ignore_ascii_case(text))
         });
-        secret.fold(reason.to_owned(), |reason, text| {
+        let pattern = |text: &str| {
             let edge = |c: Option<char>| {
                 if c.is_some_and(|c| c.is_ascii_alphanumeric()) { r"(?-u:\b)" } else { "" }
             };
-            let pattern = format!(
-                "(?i){}{}{}",
-                edge(text.chars().next()),
-                regex::escape(text),
-                edge(text.chars().last())
-            );
-            regex::Regex::new(&pattern).map_or(reason.clone(), |pattern| {
-                pattern.replace_all(&reason, "[erased]").into_owned()
-            })
-        })
+            let (start, end) = (edge(text.chars().next()), edge(text.chars().last()));
+            regex::Regex::new(&format!("(?i){start}{}{end}", regex::escape(text))).ok()
+        };
+        let patterns = Vec::from_iter(secret.filter_map(pattern));
+        move |text| {
+            let redact =
+                |text: String, it: &regex::Regex| it.replace_all(&text, "[erased]").into_owned();
+            patterns.iter().fold(text.to_owned(), redact)
+        }
     }
 }
 
 /// What may keep a run or a record from being erased.
 struct Guards {
     holds: Vec<Hold>,
-    /// A hold on a user covers the nameless turns of her sessions. Absent if no hold is in force.
-    sessions: Option<Sessions>,
+    /// A hold on a user covers the nameless turns of her sessions. They are read when first needed.
+    sessions: OnceCell<Sessions>,
     min_age: Option<Duration>,
     ages: Ages,
 }
 
 impl Guards {
+    fn has_holds(&self) -> bool {
+        self.holds.iter().any(|hold| !hold.released)
+    }
+
     /// `last` is the run's last record, by which its age counts.
     fn obstacle(&self, facets: &FacetSet, texts: &Texts, last: Option<&Record>) -> Option<String> {
-        let is_nameless = facets.values(Field::User).next().is_none();
-        let as_a_turn = match &self.sessions {
-            Some(sessions) if is_nameless => {
-                Some(facets.clone().with(Field::User, sessions.users_of(facets)))
-            }
-            _ => None,
-        };
+        let sessions = self.sessions.get().filter(|_| is_nameless_turn(facets));
+        let as_a_turn = sessions.map(|it| facets.clone().with(Field::User, it.users_of(facets)));
         let covers = |hold: &&Hold| {
             as_a_turn.iter().chain([facets]).any(|facets| hold.covers(facets, texts))
         };
@@ -119,13 +128,44 @@ impl Guards {
     }
 }
 
+fn is_nameless_turn(facets: &FacetSet) -> bool {
+    facets.values(Field::User).next().is_none() && facets.values(Field::Session).next().is_some()
+}
+
 impl Gatherer<'_> {
+    fn guards(&self) -> Result<Guards> {
+        Ok(Guards {
+            holds: Hold::all(self.chain)?,
+            sessions: OnceCell::new(),
+            min_age: self.config.retention.min_age.map(|age| age.0),
+            ages: self.ages()?,
+        })
+    }
+
+    /// What may still be erased of a part of a plan, after what has been chained since that was made.
+    pub(super) fn still_allowed(&self, part: &Plan, order: &Order) -> Result<Plan> {
+        let guards = self.guards()?;
+        let mut plan = Plan::default();
+        for id in &part.runs {
+            let Some(run) = self.view.number(id)? else { continue };
+            let last = self.view.positions(run)?.members.pop();
+            let last = last.map(|last| self.chain.readable(last)).transpose()?.flatten();
+            if last.is_none_or(|last| order.selection.is_of_age(&last, &guards.ages)) {
+                self.plan_run(run, order, &guards, &mut plan)?;
+            }
+        }
+        plan.runs.sort();
+        for &position in &part.strays {
+            // A ledger row may have found its run.
+            if self.view.run_of_row(position)?.flatten().is_none() {
+                self.plan_stray(position, &order.selection, &guards, &mut plan)?;
+            }
+        }
+        Ok(plan)
+    }
+
     pub(super) fn plan(&self, order: &Order) -> Result<Plan> {
-        let min_age = self.config.retention.min_age.map(|age| age.0);
-        let holds = Hold::all(self.chain)?;
-        let sessions =
-            holds.iter().any(|hold| !hold.released).then(|| self.sessions()).transpose()?;
-        let guards = Guards { holds, sessions, min_age, ages: self.ages()? };
+        let guards = self.guards()?;
         let mut plan = Plan::default();
         match &order.selection {
             Selection::Matching(search) => self.plan_matching(search, order, &guards, &mut plan)?,
@@ -198,9 +238,12 @@ impl Gatherer<'_> {
             plan.already_erased += 1;
             return Ok(false);
         }
-        let has_holds = guards.holds.iter().any(|hold| !hold.released);
-        let texts = if has_holds { Texts::of(&members) } else { Texts::default() };
-        let obstacle = guards.obstacle(&self.view.facets(run)?, &texts, members.records.last());
+        let texts = if guards.has_holds() { Texts::of(&members) } else { Texts::default() };
+        let facets = self.view.facets(run)?;
+        if guards.has_holds() && is_nameless_turn(&facets) && guards.sessions.get().is_none() {
+            _ = guards.sessions.set(self.sessions()?);
+        }
+        let obstacle = guards.obstacle(&facets, &texts, members.records.last());
         match &obstacle {
             Some(obstacle) => plan.blocked.push(format!("run {} {obstacle}", members.id)),
             None => plan.runs.push(members.id.clone()),
@@ -209,33 +252,50 @@ impl Gatherer<'_> {
     }
 
     fn plan_strays(&self, selection: &Selection, guards: &Guards, plan: &mut Plan) -> Result<()> {
-        for position in self.view.loose_logs()?.into_iter().chain(self.view.rows_in_no_run()?) {
+        let buckets = match selection {
+            Selection::Matching(search) => {
+                Vec::from_iter(self.view.buckets_matching(&search.query)?)
+            }
+            Selection::OlderThan(age) => {
+                self.view.buckets_begun_by(guards.ages.latest_time_aged(*age))?
+            }
+        };
+        for bucket in buckets {
             if selection.query().is_none() && plan.strays.len() >= STRAYS_IN_EXPIRY {
                 break;
             }
-            let Some(record) = self.chain.readable(position)? else { continue };
-            if let Selection::OlderThan(age) = selection
-                && guards.ages.of(position, record.time()) < *age
-            {
-                continue;
+            for position in self.view.strays_in(bucket)? {
+                self.plan_stray(position, selection, guards, plan)?;
             }
-            let facets = stray_facets(&record);
-            let mut texts = Texts::of_record(&record);
-            let source = self.chain.readable(record.source())?;
-            source.iter().for_each(|source| texts.add_record(source));
-            let is_covered = match selection {
-                Selection::Matching(search) => {
-                    search.covers(record.time(), record.time())
-                        && search.query.matches_exactly(&facets, &texts)
-                }
-                Selection::OlderThan(_) => true,
-            };
-            if is_covered {
-                match guards.obstacle(&facets, &texts, Some(&record)) {
-                    Some(obstacle) => plan.blocked.push(format!("record {position} {obstacle}")),
-                    None => plan.strays.push(position),
-                }
-            }
+        }
+        Ok(())
+    }
+
+    /// Adds a record to those that go if it is selected, or says why it stays.
+    fn plan_stray(
+        &self,
+        position: Position,
+        selection: &Selection,
+        guards: &Guards,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let record = self.chain.readable(position)?.filter(|record| record.body().is_some());
+        let Some(record) = record.filter(|it| selection.is_of_age(it, &guards.ages)) else {
+            return Ok(());
+        };
+        let facets = stray_facets(&record);
+        let mut texts = Texts::of_record(&record);
+        let source = self.chain.readable(record.source())?;
+        source.iter().for_each(|source| texts.add_record(source));
+        if let Selection::Matching(search) = selection
+            && !(search.covers(record.time(), record.time())
+                && search.query.matches_exactly(&facets, &texts))
+        {
+            return Ok(());
+        }
+        match guards.obstacle(&facets, &texts, Some(&record)) {
+            Some(obstacle) => plan.blocked.push(format!("record {position} {obstacle}")),
+            None => plan.strays.push(position),
         }
         Ok(())
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::steps::Named;
 use super::{Order, Plan};
 use crate::analysis::TraceGroup;
 use crate::audit::Hold;
-use crate::audit::gather::Gatherer;
+use crate::audit::gather::{Gatherer, Revisions};
 use crate::chain::format::LedgerImport;
 use crate::chain::format::admin::Action;
 use crate::chain::{Kind, Position, Problems, Record};
@@ -15,7 +16,12 @@ use crate::index::grouping_key_of;
 
 impl Gatherer<'_> {
     /// Members, seals, released holds, and the sources that nothing else uses.
-    pub(super) fn reach(&self, plan: &Plan, order: &Order) -> Result<BTreeSet<Position>> {
+    pub(super) fn reach(
+        &self,
+        plan: &Plan,
+        order: &Order,
+        earlier: &Named,
+    ) -> Result<BTreeSet<Position>> {
         let view = self.view;
         let chain = self.chain;
         let mut problems = Problems::default();
@@ -26,7 +32,11 @@ impl Gatherer<'_> {
         let mut names: BTreeSet<String> = plan.runs.iter().cloned().collect();
         let mut facets = Vec::new();
         for id in &plan.runs {
-            let gathered = self.gather(id, None, &mut problems)?;
+            let gathered = self.gather(id, (None, Revisions::All), &mut problems)?;
+            if order.forget {
+                let latest = gathered.erasure.as_ref().map(|record| record.position);
+                going.extend(earlier.get(id).into_iter().flatten().copied().chain(latest));
+            }
             let mut source_ids = Default::default();
             for record in &gathered.members.records {
                 going.insert(record.position);
@@ -71,7 +81,8 @@ impl Gatherer<'_> {
             }
         }
 
-        let repeats_query = |text: &str| order.selection.without_sought(text, &[]) != text;
+        let without_sought = order.selection.redactor(&[]);
+        let repeats_query = |text: &str| without_sought(text) != text;
         let tells = |hold: &Hold| {
             repeats_query(&hold.query)
                 || repeats_query(&hold.reason)
@@ -87,17 +98,12 @@ impl Gatherer<'_> {
             .into_iter()
             .filter(|(_, release)| holds.contains(&Position(release.hold)));
         going.extend(releases.map(|(record, _)| record.position).chain(holds.iter().copied()));
-        if order.forget {
-            let is_forgotten = |id: &String| plan.runs.binary_search(id).is_ok();
-            let earlier = chain
-                .admin(Action::Erasure)?
-                .into_iter()
-                .filter(|(_, erasure)| erasure.runs.iter().any(is_forgotten));
-            going.extend(earlier.map(|(record, _)| record.position));
-        }
 
         sources.remove(&Position::ZERO);
-        for source in chain.unused(sources, &going)? {
+        for source in sources {
+            if view.is_used(source, &going, chain)? {
+                continue;
+            }
             // What a ledger was declared to cover still bears on other runs.
             let import = chain.record(source)?.message::<LedgerImport>(Kind::LedgerImport);
             going.extend(import.is_none_or(|import| import.coverage.is_none()).then_some(source));

@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::metrics::{Ratio, Sample};
+use super::metrics::Ratio;
 use super::rules::Vocabulary;
 use super::{CheckResult, Gate, Grade, Judged, Nature};
 use crate::analysis::Rule;
-use crate::audit::Runs;
+use crate::analysis::Sample;
+use crate::audit::{Lookback, Runs};
 use crate::index::Search;
 use crate::model::{Outcome, Run, Status, chance_of_excess};
 
@@ -154,15 +155,18 @@ fn task_of(run: &Run) -> String {
 
 /// `searches` find the baseline's runs and the candidate's.
 pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Result<Canary> {
-    let ids = [
-        BTreeSet::from_iter(runs.ids(&searches[0])?),
-        BTreeSet::from_iter(runs.ids(&searches[1])?),
-    ];
+    let mut ids_of = |search: &Search| {
+        let search =
+            Search { query: search.query.clone().without_health_checks(), ..search.clone() };
+        runs.ids(&search).map(BTreeSet::from_iter)
+    };
+    let ids = [ids_of(&searches[0])?, ids_of(&searches[1])?];
     if let Some(shared) = ids[0].intersection(&ids[1]).next() {
         anyhow::bail!("run {shared} matches both queries; each run must be of one side");
     }
     let mut sides = <[Side; 2]>::default();
     let mut vocabulary = Vocabulary::default();
+    let mut lookback = Lookback::default();
     for (at, side) in sides.iter_mut().enumerate() {
         for id in &ids[at] {
             let mut run = gate.read(id, runs)?;
@@ -175,7 +179,7 @@ pub fn compare(runs: &mut dyn Runs, searches: &[Search; 2], gate: &Gate) -> Resu
             let effects = Sample::of(&run).map(|sample| sample.effects).unwrap_or_default();
             side.unmade.add(effects.iter().any(|effect| effect.outcome == Outcome::Error));
             let (task, (mut judged, applied)) =
-                (task_of(&run), Judged::new(&run, gate.rules, runs)?);
+                (task_of(&run), Judged::new(&run, gate.rules, runs, &mut lookback)?);
             side.used.extend((0..applied.len()).filter(|&rule| applied[rule]));
             if judged.result == CheckResult::Passed {
                 side.idle.add(run.ledger.iter().all(|effect| effect.handover));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::Sample;
+use crate::analysis::Sample;
 use crate::config::limits;
 use crate::model::Outcome;
 

@@ -1,9 +1,9 @@
 //! Rates and times, by period and by group. `docs/metrics.md` defines each.
 
 mod figures;
+mod grouping;
 mod meter;
 mod objectives;
-mod sample;
 mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,22 +15,22 @@ use serde::Serialize;
 pub use figures::{Figures, Ratio, Times};
 pub use meter::Meter;
 pub use objectives::{Budget, Objective, ObjectiveText, Scores};
-pub use sample::Sample;
 pub use tables::Table;
 
-use crate::audit::Runs;
+use crate::analysis::Sample;
+use crate::audit::{Runs, Source};
 use crate::config::limits;
 use crate::index::Search;
 use crate::mask::Masker;
-use crate::model::Run;
 use crate::text::{Time, duration};
 use figures::bounded_entry;
+use grouping::{Grouping, NONE};
 
-/// The group of the runs that do not have the attribute.
-const NONE: &str = "(none)";
 /// Unless one is asked for, the period is the first of these that gives few enough to draw.
 const PERIOD_SECONDS: [u64; 10] = [1, 10, 60, 300, 900, 3_600, 21_600, 86_400, 604_800, 2_592_000];
 const DRAWN_PERIODS: u64 = 16;
+/// The samples that are fetched from the index at a time.
+const PAGE: usize = 1_024;
 
 /// A request for metrics: which runs, grouped by what, and in periods of what length.
 #[derive(Clone, Default)]
@@ -39,6 +39,8 @@ pub struct MetricsQuery {
     /// `model`, `prompt_version`, `service`, another field of a search, or any attribute.
     pub by: Option<String>,
     pub every: Option<Duration>,
+    /// Each run is read and proved, even where the index has its figures.
+    pub verifies: bool,
 }
 
 /// The figures of a set of runs. It is the JSON that `metrics` prints.
@@ -81,7 +83,11 @@ pub fn measure(
     masker: Option<&Masker>,
     progress: &dyn Fn(usize, usize),
 ) -> Result<Option<Metrics>> {
-    let hits = runs.find(&question.search)?;
+    let search = &Search {
+        query: question.search.query.clone().without_health_checks(),
+        ..question.search.clone()
+    };
+    let hits = runs.find(search)?;
     let Some((newest, oldest)) = hits.first().zip(hits.last()) else { return Ok(None) };
     let period = period(question.every, newest.start.since(oldest.start))?;
     let floor = |time: Time| Time(time.0 - time.0 % period.as_nanos() as u64);
@@ -95,26 +101,42 @@ pub fn measure(
         objectives: Vec::new(),
         unverified: 0,
     };
-    let ids = runs.ids(&question.search)?;
     let mut scores = Scores::default();
-    for (done, id) in ids.iter().enumerate() {
-        progress(done, ids.len());
-        let mut run = runs.run(id)?;
-        if !run.verified {
-            metrics.unverified += 1;
-            continue;
+    let mut add = |sample: &Sample, groups: BTreeSet<String>| {
+        metrics.all.add(sample, floor(sample.start));
+        for group in groups {
+            bounded_entry(&mut metrics.groups, &group).add(sample, floor(sample.start));
         }
-        let Some(sample) = Sample::of(&run) else { continue };
-        scores.add(objectives, &run, &sample)?;
-        metrics.all.add(&sample, floor(sample.start));
-        if let Some(by) = &question.by {
-            if let Some(masker) = masker {
+    };
+    let by = question.by.as_deref().map(Grouping::named);
+    // Only the whole run tells what to hide in the name of its group, and a health check has no sample.
+    let needs_runs = question.verifies
+        || by.as_ref().is_some_and(|by| masker.is_some() || matches!(by, Grouping::Attribute(_)))
+        || search.query.names_health_checks();
+    if let (false, Source::Store(log)) = (needs_runs, runs.source()) {
+        let queries = Vec::from_iter(objectives.iter().map(|objective| &objective.when));
+        let oldest_first = Vec::from_iter(hits.iter().rev().map(|hit| hit.run));
+        for (done, page) in (0..).step_by(PAGE).zip(oldest_first.chunks(PAGE)) {
+            progress(done, hits.len());
+            for run in log.samples(page, &queries)?.into_iter().flatten() {
+                scores.add_sampled(objectives, &run);
+                add(&run.sample, by.as_ref().map(|by| by.of_sampled(&run)).unwrap_or_default());
+            }
+        }
+    } else {
+        let ids = runs.ids(search)?;
+        for (done, id) in ids.iter().enumerate() {
+            progress(done, ids.len());
+            let mut run = runs.run(id)?;
+            metrics.unverified += u64::from(!run.verified);
+            let Some(sample) = Sample::of(&run).filter(|_| run.verified) else { continue };
+            scores.add(objectives, &run, &sample)?;
+            if let Some(masker) = masker.filter(|_| by.is_some()) {
                 run.mask(masker);
             }
-            for group in groups(&run, by) {
-                run.require_open(&group).context("the runs cannot be grouped so")?;
-                bounded_entry(&mut metrics.groups, &group).add(&sample, floor(sample.start));
-            }
+            let groups = by.as_ref().map(|by| by.of_run(&run)).unwrap_or_default();
+            run.require_open(&groups).context("the runs cannot be grouped so")?;
+            add(&sample, groups);
         }
     }
     metrics.objectives = scores.budgets(objectives, question.search.until);
@@ -137,27 +159,6 @@ fn period(asked: Option<Duration>, spanned: Duration) -> Result<Duration> {
         limits::PERIODS
     );
     Ok(period)
-}
-
-fn groups(run: &Run, by: &str) -> BTreeSet<String> {
-    let listed = |values: &[String]| values.iter().cloned().collect();
-    let values: BTreeSet<String> = match by {
-        "model" => run.llm_model.iter().cloned().collect(),
-        "prompt" | "prompt_version" | "prompt-version" => run.prompt_versions(),
-        "service" => listed(&run.facets.services),
-        "tool" => listed(&run.facets.tools),
-        "user" => listed(&run.facets.users),
-        "session" => listed(&run.facets.sessions),
-        "subject" => listed(&run.facets.subjects),
-        "status" => [run.status.to_string()].into(),
-        "finding" => run.findings.iter().map(|finding| finding.rule.clone()).collect(),
-        attribute => run.attribute(attribute),
-    };
-    if values.is_empty() {
-        [NONE.to_owned()].into()
-    } else {
-        values.iter().map(|it| crate::analysis::bounded_id(it)).collect()
-    }
 }
 
 impl Metrics {

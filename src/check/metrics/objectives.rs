@@ -8,12 +8,12 @@ use rust_decimal::Decimal;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Ratio, Sample};
-use crate::analysis::normal_kind;
+use super::Ratio;
+use crate::analysis::{Sample, normal_kind};
 use crate::check::Names;
 use crate::check::scope::{CheckedRun, scope};
 use crate::config::Age;
-use crate::index::Query;
+use crate::index::{Query, Sampled};
 use crate::model::{Outcome, READS_MASKED, Run};
 use crate::present::percent;
 use crate::text::named;
@@ -76,7 +76,7 @@ pub struct Objective {
     /// A fraction, exact so that 199 of 200 meets 99.5%.
     target: Decimal,
     min_events: Option<u64>,
-    when: Query,
+    pub(super) when: Query,
     pub place: String,
 }
 
@@ -221,11 +221,11 @@ impl Objective {
 }
 
 impl Score {
-    pub fn all(objectives: &[Objective], run: &Run, sample: &Sample) -> Vec<Self> {
-        let checked = CheckedRun::new(run);
+    /// `matches` says for each objective whether the run is one that its `when` asks for.
+    pub fn all(objectives: &[Objective], matches: &[bool], sample: &Sample) -> Vec<Self> {
         // A flood of health checks would water down any rate of runs.
-        let objectives = if run.is_health_check() { &[] } else { objectives };
-        let applying = objectives.iter().enumerate().filter(|(_, it)| checked.matches(&it.when));
+        let applying =
+            objectives.iter().enumerate().filter(|(at, _)| matches[*at] && !sample.is_health_check);
         let scores = applying.flat_map(|(objective, it)| {
             (it.ratios(sample).into_iter()).map(move |(gateway, ratio)| Self {
                 objective,
@@ -240,21 +240,31 @@ impl Score {
 
 impl Scores {
     pub fn add(&mut self, objectives: &[Objective], run: &Run, sample: &Sample) -> Result<()> {
+        let checked = CheckedRun::new(run);
         for Objective { name, place, when, .. } in objectives {
-            ensure!(
-                !CheckedRun::new(run).hides(when),
-                "the objective `{name}` ({place}) {READS_MASKED}"
-            );
+            ensure!(!checked.hides(when), "the objective `{name}` ({place}) {READS_MASKED}");
         }
+        let matches = Vec::from_iter(objectives.iter().map(|it| checked.matches(&it.when)));
+        self.count(objectives, &matches, sample);
+        Ok(())
+    }
+
+    /// The run must have been asked about these objectives' `when`.
+    pub fn add_sampled(&mut self, objectives: &[Objective], run: &Sampled) {
+        self.count(objectives, &run.matches, &run.sample);
+    }
+
+    fn count(&mut self, objectives: &[Objective], matches: &[bool], sample: &Sample) {
         // One span with a wrong clock must not move the windows past all other runs.
         let believable =
             |time: &Time| *time <= Time::now() && time.since(sample.start) <= LONGEST_RUN;
-        let end = run.timestamps.end.filter(believable).or(Some(sample.start).filter(believable));
+        let end = sample.latency.map(|length| sample.start.plus(length));
+        let end = end.filter(believable).or(Some(sample.start).filter(believable));
         self.end = self.end.max(end.unwrap_or_default());
         self.runs.extend(
-            (!objectives.is_empty()).then(|| (sample.start, Score::all(objectives, run, sample))),
+            (!objectives.is_empty())
+                .then(|| (sample.start, Score::all(objectives, matches, sample))),
         );
-        Ok(())
     }
 
     /// The windows end at `until`, or else with the newest run.

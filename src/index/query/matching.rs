@@ -1,6 +1,6 @@
 //! Tests a query against one run's facets and texts.
 
-use super::{Query, Test};
+use super::{Query, Term, Test};
 use crate::index::content::Texts;
 use crate::index::facets::{FacetSet, FoldedFacets};
 
@@ -13,27 +13,43 @@ impl Query {
 
     fn holds(&self, passes: impl Fn(&Test) -> bool) -> bool {
         !self.is_void
+            && !(self.hides_health_checks && passes(&Term::no_health_check().test))
             && self
                 .clauses
                 .iter()
                 .all(|clause| clause.iter().any(|term| passes(&term.test) != term.negated))
     }
 
-    /// `has_phrase` is asked by index into the query's phrases.
+    /// Whether a run matches, or `None` if that depends on a phrase which it may or may not have.
+    /// `has_phrase` is asked by index into the query's phrases. Health checks are not left out.
     pub(in crate::index) fn matches_with(
         &self,
         facets: &FoldedFacets,
-        has_phrase: impl Fn(usize) -> bool,
-    ) -> bool {
-        self.holds(|test| match test {
-            Test::Phrase(phrase) => has_phrase(*phrase),
-            Test::Facet(facet) => facets.has(facet),
-        })
+        has_phrase: impl Fn(usize) -> Option<bool>,
+    ) -> Option<bool> {
+        let passes = |term: &Term| match &term.test {
+            Test::Phrase(phrase) => has_phrase(*phrase).map(|has| has != term.negated),
+            Test::Facet(facet) => Some(facets.has(facet) != term.negated),
+        };
+        let mut matches = Some(!self.is_void);
+        for clause in &self.clauses {
+            if !clause.iter().any(|term| passes(term) == Some(true)) {
+                if clause.iter().all(|term| passes(term).is_some()) {
+                    return Some(false);
+                }
+                matches = None;
+            }
+        }
+        matches
     }
 
     pub fn matches(&self, facets: &FacetSet, texts: &Texts) -> bool {
         let documents = if self.has_words() { texts.documents() } else { Vec::new() };
-        self.matches_with(&facets.folded(), |phrase| self.phrases[phrase].is_in(&documents))
+        let facets = facets.folded();
+        self.holds(|test| match test {
+            Test::Phrase(phrase) => self.phrases[*phrase].is_in(&documents),
+            Test::Facet(facet) => facets.has(facet),
+        })
     }
 
     /// A term is found only if it stands in both the run and its masked form. So neither a match

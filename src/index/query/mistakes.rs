@@ -33,7 +33,7 @@ pub(super) fn in_value(field: Field, value: &str, extent: Extent) -> Option<Stri
             Status::ALL.iter().flat_map(|status| [status.name(), status.label(false)]).collect()
         }
         Field::Finding => built_in_rules().collect(),
-        Field::Is => vec![Field::OPEN],
+        Field::Is => vec![Field::OPEN, Field::HEALTH_CHECK],
         _ => return None,
     };
     let lower = value.to_lowercase();

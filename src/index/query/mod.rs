@@ -26,6 +26,8 @@ pub struct Query {
     is_void: bool,
     /// No run with another id matches.
     pub(super) only_run: Option<String>,
+    /// It leaves out the routine health checks.
+    pub(super) hides_health_checks: bool,
     /// What was probably meant otherwise than it is read.
     mistakes: Vec<String>,
 }
@@ -46,6 +48,12 @@ pub(super) enum Test {
 }
 
 impl Term {
+    /// The term that leaves out routine health checks.
+    fn no_health_check() -> Self {
+        let facet = FacetTerm::typed(Field::Is, Field::HEALTH_CHECK, Extent::Whole);
+        Self { negated: true, test: Test::Facet(facet) }
+    }
+
     fn facet(&self) -> Option<&FacetTerm> {
         if let Test::Facet(facet) = &self.test { Some(facet) } else { None }
     }
@@ -124,6 +132,21 @@ impl Query {
         Self { clauses: vec![values.into_iter().map(term).collect()], ..Self::default() }
     }
 
+    /// The same for a list, a gate or a measure, where a monitor's requests would drown the agent's
+    /// runs. They stay if the query asks for them: by `is:health-check`, by a word, or by id.
+    pub fn without_health_checks(self) -> Self {
+        let is_asked = self.names_health_checks()
+            || self.wanted().next().is_some()
+            || self.wanted_facets().any(|facet| facet.field == Field::Run);
+        Self { hides_health_checks: !is_asked, ..self }
+    }
+
+    /// Whether it asks for `is:health-check`.
+    pub fn names_health_checks(&self) -> bool {
+        self.wanted_facets()
+            .any(|facet| facet.field == Field::Is && facet.fits(Field::HEALTH_CHECK))
+    }
+
     /// Matches every run that was not erased.
     pub fn unerased() -> Self {
         let mut query = Self::any_of([(Field::Status, crate::model::Status::Erased.name())]);
@@ -146,7 +169,11 @@ impl Query {
         self.clauses.extend(other.clauses);
         self.phrases.extend(other.phrases);
         self.mistakes.extend(other.mistakes);
-        Self { is_void: self.is_void || other.is_void, ..self }
+        // A query for one run by its id always finds it.
+        let is_named = self.only_run.is_some() || other.only_run.is_some();
+        let hides_health_checks =
+            (self.hides_health_checks || other.hides_health_checks) && !is_named;
+        Self { is_void: self.is_void || other.is_void, hides_health_checks, ..self }
     }
 
     /// The words, phrases and values that were asked for, as typed but for their case.
@@ -182,7 +209,7 @@ impl Query {
         self.clauses.iter().any(|clause| clause.iter().all(names_something))
     }
 
-    /// Whether it matches every run.
+    /// Whether it matches every run, health checks aside.
     pub fn is_empty(&self) -> bool {
         self.clauses.is_empty() && !self.is_void
     }
@@ -220,6 +247,30 @@ impl Query {
             })
         };
         self.clauses.iter().flatten().all(is_impersonal)
+    }
+
+    /// Sets of phrases. A record in no run matches only if it has one phrase of each, so an empty
+    /// set means that none can.
+    pub(super) fn needs_of_strays(&self) -> Vec<Vec<Phrase>> {
+        // `None` if a term can hold without any phrase.
+        let needs = |term: &Term| match &term.test {
+            _ if term.negated => None,
+            Test::Phrase(at) => Some(Some(self.phrases[*at].clone())),
+            Test::Facet(facet) if !Field::OF_LEDGER_ROWS.contains(&facet.field) => Some(None),
+            Test::Facet(facet) => Phrase::new(&facet.value, facet.extent).map(Some),
+        };
+        let of_clause = |clause: &Vec<Term>| {
+            Some(
+                clause
+                    .iter()
+                    .map(needs)
+                    .collect::<Option<Vec<_>>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect(),
+            )
+        };
+        self.clauses.iter().filter_map(of_clause).collect()
     }
 
     /// Without the clauses that exclude something, so it finds all that [`Self::matches_both`] can.

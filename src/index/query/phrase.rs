@@ -94,6 +94,11 @@ impl Phrase {
         })
     }
 
+    /// A text that is equal for phrases which find the same.
+    pub fn name(&self) -> String {
+        format!("{:?}", (&self.spellings, &self.number, self.is_prefix))
+    }
+
     pub fn is_in(&self, documents: &[String]) -> bool {
         let has_number =
             |number: &String| documents.iter().any(|document| has_number(document, number));

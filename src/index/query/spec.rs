@@ -40,7 +40,8 @@ impl Query {
             },
         };
         let own = self.clauses.iter().skip(usize::from(self.only_run.is_some()));
-        let clauses = own.map(|clause| clause.iter().map(to_spec).collect());
+        let hiding = self.hides_health_checks.then(|| vec![Term::no_health_check()]);
+        let clauses = own.chain(&hiding).map(|clause| clause.iter().map(to_spec).collect());
         (self.only_run.clone(), clauses.chain(self.is_void.then(Vec::new)).collect())
     }
 
@@ -51,6 +52,12 @@ impl Query {
         ensure!(bytes <= MOST_BYTES, "the search is longer than the limit of {MOST_BYTES} bytes");
         let mut query = Self::default();
         for clause in clauses {
+            if let [TermSpec { field: Some(field), value, prefix: false, not: true }] = &clause[..]
+                && (field.as_str(), value.as_str()) == (Field::Is.name(), Field::HEALTH_CHECK)
+            {
+                query.hides_health_checks = true;
+                continue;
+            }
             let mut terms = Vec::new();
             for TermSpec { field, value, prefix, not } in clause {
                 let extent = if *prefix { Extent::Prefix } else { Extent::Whole };

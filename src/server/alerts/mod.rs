@@ -21,7 +21,7 @@ use anyhow::Result;
 
 use super::ServerState;
 use super::maintenance::guarded;
-use crate::audit::{AuditLog, Runs};
+use crate::audit::AuditLog;
 use crate::chain::Position;
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
@@ -135,7 +135,7 @@ impl Watcher {
             .latest_on(PROGRESS_TOPIC)?
             .map_or(Position::ZERO, |progress| Position(progress.count));
         (self.judged_to, self.recorded.0) = (self.judged_to.max(known), known);
-        self.teller.log.advance(&turn())?;
+        self.teller.log.help_index(&turn())?;
         let of_backlog = self.retry(&turn()).and(self.end_waits(&turn()));
         let of_runs = self.judge_runs(&turn());
         let of_digests = self.teller.send_digests(&turn());

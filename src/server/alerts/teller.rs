@@ -10,7 +10,7 @@ use super::alert::{Alert, Incident};
 use super::destination::{Destination, Refused};
 use super::digests::{self, Digests};
 use super::waiting::Waiting;
-use crate::audit::{AuditLog, Runs};
+use crate::audit::{AuditLog, Lookback, Runs};
 use crate::chain::Position;
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
@@ -112,7 +112,8 @@ impl Teller {
 
     /// One for each rule that the run breaks at least so gravely, and for each grade.
     fn incidents(&mut self, seal: Position, run: Run, least: Grade) -> Result<Vec<Incident>> {
-        let (mut judged, _) = Judged::new(&run, &self.rules, &mut self.log)?;
+        let (mut judged, _) =
+            Judged::new(&run, &self.rules, &mut self.log, &mut Lookback::default())?;
         judged.record_opinions(&run, &mut self.log)?;
         let mut named = BTreeSet::new();
         judged

@@ -14,7 +14,7 @@ use tonic::body::Body;
 
 use super::proofs;
 use crate::audit::ledgers::Imports;
-use crate::audit::{Access, Mentions, Mistake, Prover, Role, Scope, Tokens};
+use crate::audit::{Access, Mentions, Mistake, Prover, Revisions, Role, Scope, Tokens};
 use crate::config::limits;
 use crate::export::{self, Format};
 use crate::index::Search;
@@ -134,8 +134,9 @@ impl Handle for protocol::GetRun {
     const READ: Option<&str> = Some("opened");
 
     fn handle(self, access: &mut Access, known: &Known) -> Result<Response<Body>> {
-        let loaded =
-            access.run(&self.run, Scope { as_ended: self.as_ended, ..Scope::default() })?;
+        let revisions = if self.proofs { Revisions::All } else { Revisions::Latest };
+        let scope = Scope { as_ended: self.as_ended, revisions, ..Scope::default() };
+        let loaded = access.run(&self.run, scope)?;
         answer::<Self>(access, known, |prover| {
             if self.proofs {
                 proofs::of_run(access, prover, loaded)

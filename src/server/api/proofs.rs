@@ -56,8 +56,9 @@ pub(super) fn of_run(access: &Access, prover: &mut Prover, loaded: Loaded) -> Re
     let is_open = !access.is_masked();
     let Loaded { run, members, seals, erasure, coverage, ledgers, neighbours, earlier, .. } =
         loaded;
-    let neighbours =
-        neighbours.into_iter().map(|it| (it.run, it.effects.into_iter().map(Into::into).collect()));
+    let neighbours = neighbours
+        .into_iter()
+        .map(|it| (it.run, it.effects.iter().cloned().map(Into::into).collect()));
     let context = RunContext {
         coverage: entries(prover, &coverage, |field| DECLARATION.contains(&field))?,
         ledgers,

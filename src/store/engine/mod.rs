@@ -13,7 +13,7 @@ use std::time::Duration;
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Connection, params_from_iter};
 
-pub use sqlite::{immutable_uri, patience, use_write_ahead_log};
+pub use sqlite::{immutable_uri, patience, try_to_empty_log, use_write_ahead_log};
 pub use target::Target;
 
 use super::{Error, Location, Result};
@@ -54,11 +54,14 @@ macro_rules! table {
 table!(HEAD, "head", "?1, ?2", "?1::int8[], ?2::text[]");
 table!(RECORDS, "records", "?1, ?2, ?3", "?1::int8[], ?2::bytea[], ?3::bytea[]");
 table!(BLOCKS, "blocks", "?1, ?2", "?1::int8[], ?2::bytea[]");
+table!(PACKS, "packs", "?1, ?2, ?3", "?1::int8[], ?2::int8[], ?3::bytea[]");
 table!(TREE, "tree", "?1, ?2, ?3", "?1::int8[], ?2::int8[], ?3::bytea[]");
 table!(LOOKUP, "lookup", "?1, ?2", "?1::int8[], ?2::int8[]");
 table!(TOMBSTONES, "tombstones", "?1", "?1::bytea[]");
 table!(COUNTS, "counts", "?1, ?2", "?1::int8[], ?2::int8[]");
+/// The tables that every format has.
 pub(super) const TABLES: [&Table; 7] = [HEAD, RECORDS, BLOCKS, TREE, LOOKUP, TOMBSTONES, COUNTS];
+const FIRST_FORMAT_WITH_PACKS: u32 = 3;
 
 /// Both engines' integers are signed. No real position is large enough to differ.
 pub(super) fn at(position: Position) -> ValueRef<'static> {
@@ -123,6 +126,11 @@ impl Engine {
         }
     }
 
+    /// False for a store of an older format, which is read as it is until something writes to it.
+    pub fn has_packs(&self) -> Result<bool> {
+        Ok(self.format()? >= FIRST_FORMAT_WITH_PACKS)
+    }
+
     /// Applies the migrations that are missing, inside a write transaction. True for a new store.
     pub fn migrate(&self) -> Result<bool> {
         let applied = self.format()?;
@@ -167,6 +175,31 @@ impl Engine {
             Self::Sqlite(connection) => sqlite::each(connection, sql, parameters, keep)?,
             Self::Postgres(postgres) => {
                 let rows = postgres.borrow_mut().query(sql, parameters)?;
+                postgres::each(&rows, keep).map(drop)?
+            }
+        }
+        Ok(all)
+    }
+
+    /// The rows that a query gives for each of some pairs of numbers, in no certain order. With
+    /// PostgreSQL that takes one round trip.
+    pub fn all_for_each<T>(
+        &self,
+        sql: &'static str,
+        pairs: impl Iterator<Item = [i64; 2]>,
+        read: impl Fn(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        let keep = |row: &Row| read(row).map(|read| all.push(read)).map(|()| true);
+        match self {
+            Self::Sqlite(connection) => sqlite::each_for_each(
+                connection,
+                sql,
+                pairs.map(|it| it.map(ValueRef::Integer)),
+                keep,
+            )?,
+            Self::Postgres(postgres) => {
+                let rows = postgres.borrow_mut().query_for_each(sql, pairs)?;
                 postgres::each(&rows, keep).map(drop)?
             }
         }

@@ -18,6 +18,7 @@ use crate::store::{Error, Result};
 const MIGRATIONS: &[&str] = &[
     include_str!("../../../schema/postgres/0001.sql"),
     include_str!("../../../schema/postgres/0002.sql"),
+    include_str!("../../../schema/postgres/0003.sql"),
 ];
 /// Rows to insert are sent once they come to this much.
 const PENDING_BYTES: usize = 16 * 1024 * 1024;
@@ -170,7 +171,7 @@ impl Postgres {
                 "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET LOCAL lock_timeout = {};
                  SET LOCAL idle_in_transaction_session_timeout = {}; SELECT pg_advisory_xact_lock({})",
                 wait.as_millis(),
-                if wait <= limits::RECEIVER_BUSY_WAIT { 2 * wait } else { 10 * wait }.as_millis(),
+                if wait <= limits::RECEIVER_BUSY_WAIT { 2 * limits::RECEIVER_BUSY_WAIT } else { 10 * wait }.as_millis(),
                 self.lock(WRITING)
             ),
         };
@@ -225,12 +226,12 @@ impl Postgres {
         Ok(self.query(sql, &[])?.first().map_or(0, |row| row.get::<_, i64>(0)).cast_unsigned())
     }
 
-    /// Frees the old versions of erased rows. It does not overwrite them.
+    /// Frees the old versions of erased and packed rows. It does not overwrite them.
     pub fn vacuum(&mut self) -> Result<()> {
-        self.run("VACUUM (SKIP_LOCKED) blocks, lookup")
+        self.run("VACUUM (SKIP_LOCKED) blocks, packs, lookup")
     }
 
-    /// Copies the live rows of `blocks` to a new file, and drops the old one.
+    /// Copies the live rows of `blocks` and `packs` to new files, and drops the old ones.
     pub fn rewrite(&mut self) -> Result<()> {
         // A row that an older transaction could still see would be copied too.
         let sql = "SELECT (txid_snapshot_xmax(txid_current_snapshot()) % 4294967296)::text";
@@ -245,19 +246,42 @@ impl Postgres {
             }
             std::thread::sleep(Duration::from_millis(50));
         }
+        ["blocks", "packs"].into_iter().try_for_each(|table| self.rewrite_table(table))
+    }
+
+    fn rewrite_table(&mut self, table: &str) -> Result<()> {
         let file = |this: &mut Self| {
-            let rows = this.query("SELECT pg_relation_filenode('blocks')::int8", &[])?;
+            let sql = "SELECT pg_relation_filenode(?1::text::regclass)::int8";
+            let rows = this.query_with(sql, &[&table])?;
             Ok::<_, Error>(rows.first().map(|row| row.get::<_, i64>(0)))
         };
         let before = file(self)?;
         self.run(&format!("SET lock_timeout = {}", REWRITE_WAIT.as_millis()))?;
-        let rewritten = self.run("VACUUM (FULL, ANALYZE) blocks");
+        let rewritten = self.run(&format!("VACUUM (FULL, ANALYZE) {table}"));
         self.run("RESET lock_timeout").and(rewritten)?;
         // For a role that may not do it, there is only a warning.
         if file(self)? == before {
             return Err(Error::Postgres("this role does not own the table".to_owned()));
         }
         Ok(())
+    }
+
+    /// Runs a query of two numbers for each pair, as one statement.
+    pub(super) fn query_for_each(
+        &mut self,
+        sql: &str,
+        pairs: impl Iterator<Item = [i64; 2]>,
+    ) -> Result<Vec<tokio_postgres::Row>> {
+        let (firsts, seconds): (Vec<i64>, Vec<i64>) = pairs.map(<(i64, i64)>::from).unzip();
+        if firsts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let each = sql.replace("?1", "pair.one").replace("?2", "pair.other");
+        // OFFSET keeps the planner from making a join of it, which might read the whole table.
+        let sql = format!(
+            "SELECT found.* FROM unnest(?1::int8[], ?2::int8[]) AS pair(one, other), LATERAL ({each} OFFSET 0) AS found"
+        );
+        self.query_with(&sql, &[&firsts, &seconds])
     }
 
     pub(super) fn query(
@@ -278,7 +302,7 @@ impl Postgres {
 
     pub fn query_with(
         &mut self,
-        sql: &'static str,
+        sql: &str,
         parameters: &[Parameter],
     ) -> Result<Vec<tokio_postgres::Row>> {
         self.flush()?;

@@ -33,7 +33,7 @@ pub(super) type Parameter<'p> = &'p (dyn ToSql + Sync);
 /// An open session with one server, and the statements that were prepared in it.
 pub(super) struct Session {
     client: Client,
-    statements: HashMap<&'static str, Statement>,
+    statements: HashMap<String, Statement>,
     pub is_leader: bool,
     /// Last, so that it outlives the client and can end the session properly.
     pub transport: Transport,
@@ -100,10 +100,10 @@ impl Session {
         self.transport.wait_for(self.client.query_typed(sql, &[]))
     }
 
-    pub fn query(&mut self, sql: &'static str, given: &[Parameter]) -> Result<Vec<Row>, Failure> {
+    pub fn query(&mut self, sql: &str, given: &[Parameter]) -> Result<Vec<Row>, Failure> {
         if !self.statements.contains_key(sql) {
             let prepared = self.transport.wait_for(self.client.prepare(&sql.replace('?', "$")))?;
-            self.statements.insert(sql, prepared);
+            self.statements.insert(sql.to_owned(), prepared);
         }
         self.transport.wait_for(self.client.query(&self.statements[sql], given))
     }

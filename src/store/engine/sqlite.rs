@@ -1,8 +1,9 @@
 //! Opens `chain.db`, and brings its schema up to date.
 
+use std::cell::Cell;
 use std::io;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
@@ -15,18 +16,38 @@ use crate::store::{Error, Location, Result};
 const MIGRATIONS: &[&str] = &[
     include_str!("../../../schema/chain/0001.sql"),
     include_str!("../../../schema/chain/0002.sql"),
+    include_str!("../../../schema/chain/0003.sql"),
 ];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"rnpf");
 /// The write-ahead log is cut back to this size once it has been copied into the database.
 const WAL_KEPT_BYTES: i64 = 16 * 1024 * 1024;
-const OPENING_WAIT_MS: i32 = 10_000;
+const OPENING_WAIT: Duration = Duration::from_secs(10);
 
-/// A busy handler that retries for `MILLIS` milliseconds. SQLite's own backs off to one try in
-/// 100 ms, and so seldom finds the gaps between a busy receiver's commits.
-pub fn patience<const MILLIS: i32>(tries: i32) -> bool {
-    std::thread::sleep(Duration::from_millis(1));
-    tries < MILLIS
+/// A busy handler that retries until `wait` has passed, by the clock: on a loaded machine a sleep
+/// lasts longer than it was asked to. SQLite's own backs off to one try in 100 ms, and so seldom
+/// finds the gaps between a busy receiver's commits.
+pub fn patience(wait: Duration) -> impl Fn(i32) -> bool + Send + 'static {
+    let began = Cell::new(Instant::now());
+    move |tries| {
+        if tries == 0 {
+            began.set(Instant::now());
+        }
+        std::thread::sleep(Duration::from_millis(1));
+        began.get().elapsed() < wait
+    }
+}
+
+/// Copies a database's write-ahead log into it, and cuts the log to nothing. False if others were
+/// still in the way after `wait`, for which all its writers wait too.
+pub fn try_to_empty_log(database: &Path, wait: Duration) -> Result<bool> {
+    let mut connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    connection.busy_handler(Some(patience(wait)))?;
+    let is_busy = |sql| connection.query_row(sql, [], |row| row.get::<_, bool>(0));
+    // Most of the copying needs no lock.
+    is_busy("PRAGMA wal_checkpoint(PASSIVE)")?;
+    Ok(!is_busy("PRAGMA wal_checkpoint(TRUNCATE)")?)
 }
 
 pub(super) fn open(location: &Location) -> Result<Connection> {
@@ -59,6 +80,8 @@ pub(super) fn open_or_create(location: &Location) -> Result<Connection> {
     }
     let (connection, format) = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE, &path)?;
     if format == 0 {
+        // Only an empty file can be told to give back the room that it frees.
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
         use_write_ahead_log(&connection)?;
     }
     Ok(connection)
@@ -86,9 +109,7 @@ pub(super) fn migrate(connection: &Connection, applied: u32) -> Result<()> {
 }
 
 pub(super) fn set_wait(connection: &mut Connection, wait: Duration) -> Result<()> {
-    let millis = i32::try_from(wait.as_millis()).unwrap_or(i32::MAX);
-    Ok(connection
-        .busy_handler(Some(move |tries| patience::<{ i32::MAX }>(tries) && tries < millis))?)
+    Ok(connection.busy_handler(Some(patience(wait)))?)
 }
 
 pub(super) fn begin(connection: &Connection, mode: Mode) -> Result<()> {
@@ -103,20 +124,36 @@ pub(super) fn each(
     connection: &Connection,
     sql: &str,
     parameters: &[ValueRef],
+    visit: impl FnMut(&Row) -> Result<bool>,
+) -> Result<()> {
+    each_for_each(connection, sql, [parameters].into_iter(), visit)
+}
+
+/// Runs one query with each set of parameters, for as long as `visit` says true.
+pub(super) fn each_for_each<'v>(
+    connection: &Connection,
+    sql: &str,
+    sets: impl Iterator<Item: AsRef<[ValueRef<'v>]>>,
     mut visit: impl FnMut(&Row) -> Result<bool>,
 ) -> Result<()> {
     /// No table or query of the chain has more.
     const MOST_COLUMNS: usize = 3;
+    let mut sets = sets.peekable();
+    if sets.peek().is_none() {
+        return Ok(());
+    }
     let mut statement = connection.prepare_cached(sql)?;
     let columns = statement.column_count().min(MOST_COLUMNS);
-    let mut rows = statement.query(params_from_iter(parameters))?;
-    while let Some(row) = rows.next()? {
-        let mut values = [ValueRef::Null; MOST_COLUMNS];
-        for (at, value) in values.iter_mut().enumerate().take(columns) {
-            *value = row.get_ref(at)?;
-        }
-        if !visit(&Row(&values[..columns]))? {
-            break;
+    for parameters in sets {
+        let mut rows = statement.query(params_from_iter(parameters.as_ref()))?;
+        while let Some(row) = rows.next()? {
+            let mut values = [ValueRef::Null; MOST_COLUMNS];
+            for (at, value) in values.iter_mut().enumerate().take(columns) {
+                *value = row.get_ref(at)?;
+            }
+            if !visit(&Row(&values[..columns]))? {
+                return Ok(());
+            }
         }
     }
     Ok(())
@@ -141,7 +178,7 @@ fn has_pending_log(path: &Path) -> bool {
 fn connect(target: &Path, flags: OpenFlags, path: &Path) -> Result<(Connection, u32)> {
     let mut connection =
         Connection::open_with_flags(target, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.busy_handler(Some(patience::<OPENING_WAIT_MS>))?;
+    connection.busy_handler(Some(patience(OPENING_WAIT)))?;
     let identity = connection.query_row(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
          FROM pragma_application_id, pragma_user_version",
@@ -174,7 +211,7 @@ fn connect(target: &Path, flags: OpenFlags, path: &Path) -> Result<(Connection, 
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
          PRAGMA journal_size_limit = {WAL_KEPT_BYTES};"
     ))?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(48);
     // Otherwise SQLite plans a statement anew whenever a value that might change the plan is bound.
     connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok((connection, format))
@@ -182,9 +219,10 @@ fn connect(target: &Path, flags: OpenFlags, path: &Path) -> Result<(Connection, 
 
 /// SQLite does not call the busy handler when two processes change the journal mode at once.
 pub fn use_write_ahead_log(connection: &Connection) -> Result<()> {
+    let goes_on = patience(OPENING_WAIT);
     for tries in 0.. {
         match connection.pragma_update(None, "journal_mode", "WAL").map_err(Error::from) {
-            Err(Error::Busy) if patience::<OPENING_WAIT_MS>(tries) => {}
+            Err(Error::Busy) if goes_on(tries) => {}
             outcome => return outcome,
         }
     }

@@ -13,6 +13,7 @@ pub mod sketch;
 pub mod stand_in;
 pub mod telemetry;
 pub mod terminal;
+pub mod traffic;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -55,6 +56,14 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(began.elapsed() < PATIENCE, "it never came true that {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Real models' conversations, from the folder in `RUNPROOF_TEST_TRANSCRIPTS`.
+pub fn transcripts() -> Vec<Value> {
+    let files = files_in(&outside("RUNPROOF_TEST_TRANSCRIPTS"));
+    let unpack = |file| read_all(flate2::read::GzDecoder::new(std::fs::File::open(file).unwrap()));
+    let lines: Vec<u8> = files.iter().flat_map(unpack).collect();
+    serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
 }
 
 pub fn list(value: &Value) -> &[Value] {

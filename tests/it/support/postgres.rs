@@ -109,6 +109,18 @@ impl Postgres {
         )
     }
 
+    /// How many statements it carries out for the connections that `work` makes.
+    pub fn statements_during(&self, work: impl FnOnce()) -> usize {
+        assert!(self.execute("ALTER ROLE runproof SET log_statement = 'all'"));
+        let logged = || {
+            let log = String::from_utf8_lossy(&fs::read(self.path("log")).unwrap()).into_owned();
+            log.matches("LOG:  execute").count() + log.matches("LOG:  statement").count()
+        };
+        let before = logged();
+        work();
+        logged() - before
+    }
+
     /// False if the statement failed.
     pub fn execute(&self, sql: &str) -> bool {
         let mut psql = Command::new(outside("RUNPROOF_TEST_POSTGRES").join("psql"));

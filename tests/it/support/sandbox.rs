@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use base64::prelude::*;
+use runproof::store::{Location, Store};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -253,12 +254,20 @@ impl Sandbox {
         let mut files: Vec<_> =
             files_in(&self.path("store")).into_iter().filter(has_text).collect();
         let chain = self.unguarded_chain();
-        let mut blocks = chain.prepare("SELECT data FROM blocks").unwrap();
+        let mut blocks =
+            chain.prepare("SELECT data FROM blocks UNION ALL SELECT data FROM packs").unwrap();
         let mut blocks = blocks.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap();
         if blocks.any(|block| holds(&zstd::decode_all(&block.unwrap()[..]).unwrap(), text)) {
-            files.push("a block of the chain".into());
+            files.push("a block or a pack of the chain".into());
         }
         files
+    }
+
+    /// What all the seals of a run take in the chain, before compression.
+    pub fn bytes_of_seals(&self, run: &str) -> usize {
+        let store = Store::open(&Location::new(self.path("store"), None)).unwrap();
+        let seals = store.snapshot().unwrap().seals(run).unwrap();
+        seals.iter().filter_map(|(record, _)| record.body()).map(|body| body.len()).sum()
     }
 
     pub fn unzip(&self, name: &str) -> BTreeMap<String, Vec<u8>> {

@@ -2,16 +2,20 @@
 //!
 //! A sample holds no recorded text except the names of kinds and addresses.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::analysis::Lexicon;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::lexicon::Lexicon;
 use crate::model::{Action, Effect, Outcome, Run, State, Status, Step, StepKind};
 use crate::text::Time;
 
 /// The measurements of one run.
+#[derive(Serialize, Deserialize)]
 pub struct Sample {
     pub start: Time,
+    pub is_health_check: bool,
     pub failed: bool,
     pub doubtful: bool,
     pub escalated: bool,
@@ -26,6 +30,7 @@ pub struct Sample {
 }
 
 /// The measurements of one attempted effect.
+#[derive(Serialize, Deserialize)]
 pub struct EffectSample {
     pub kind: String,
     pub outcome: Outcome,
@@ -36,6 +41,7 @@ pub struct EffectSample {
 }
 
 /// The measurements of one outgoing request.
+#[derive(Serialize, Deserialize)]
 pub struct CallSample {
     pub gateway: String,
     /// The service that answered, if it is traced.
@@ -56,6 +62,7 @@ impl Sample {
         };
         Some(Self {
             start,
+            is_health_check: run.is_health_check(),
             failed: run.status == Status::Failed,
             doubtful: run.status == Status::Doubtful,
             escalated: run.ledger.iter().any(|effect| effect.handover && effect.persists())
@@ -83,7 +90,7 @@ fn outcome(effect: &Effect) -> Outcome {
 /// A sample for each effect. An attempt that failed and was then made good is a retry, and is left
 /// out.
 fn effects(run: &Run, start: Time) -> Vec<EffectSample> {
-    let mut last_success = HashMap::new();
+    let mut last_success = FxHashMap::default();
     for (at, effect) in run.ledger.iter().enumerate().filter(|(_, it)| outcome(it) == Outcome::Ok) {
         last_success.insert((&effect.kind, &effect.subject), at);
     }
@@ -91,14 +98,14 @@ fn effects(run: &Run, start: Time) -> Vec<EffectSample> {
         outcome(effect) != Outcome::Ok
             && last_success.get(&(&effect.kind, &effect.subject)).is_some_and(|&ok| ok > at)
     };
-    let duplicates = run.duplicates();
+    let duplicates = FxHashSet::from_iter(run.duplicates().into_iter().map(std::ptr::from_ref));
     let counted =
         run.ledger.iter().enumerate().filter(|(at, it)| !it.replayed && !is_made_good(*at, it));
     let sample = |(_, effect): (usize, &Effect)| EffectSample {
         kind: effect.kind.clone(),
         outcome: outcome(effect),
         is_pending: effect.state == State::Pending,
-        is_duplicate: duplicates.iter().any(|duplicate| std::ptr::eq(*duplicate, effect)),
+        is_duplicate: duplicates.contains(&std::ptr::from_ref(effect)),
         confirmed_after: match effect.time {
             Some(time) if outcome(effect) == Outcome::Ok => Some(time.since(start)),
             _ => None,
@@ -108,12 +115,12 @@ fn effects(run: &Run, start: Time) -> Vec<EffectSample> {
 }
 
 fn calls(run: &Run) -> Vec<CallSample> {
-    let answering: HashMap<_, _> =
+    let answering: FxHashMap<_, _> =
         (run.steps_of(StepKind::Downstream).filter(|step| step.peer.is_none()))
             .filter_map(|step| step.parent.as_ref().zip(step.service.as_ref()))
             .collect();
     // Two instrumentations of one request are nested, and name the same peer.
-    let peers: HashMap<_, _> =
+    let peers: FxHashMap<_, _> =
         run.steps.iter().filter_map(|step| Some((&step.id, step.peer.as_ref()?))).collect();
     let sample = |step: &Step| {
         let outer = step.parent.as_ref().and_then(|parent| peers.get(parent).copied());

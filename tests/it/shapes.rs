@@ -1,0 +1,123 @@
+//! Traffic that is unlike the usual gets the same answers. The benchmark says what it costs.
+
+use serde_json::{Value, json};
+
+use crate::support::postgres::Postgres;
+use crate::support::telemetry::root;
+use crate::support::traffic::{self, Shared};
+use crate::support::{Agent, Sandbox, each, eventually, list};
+
+fn until_sealed(sandbox: &Sandbox) {
+    eventually("all is sealed", || {
+        let status = sandbox.json(&["status"]);
+        status["unindexed"] == 0 && status["unsealed"] == 0
+    });
+}
+
+fn turns(count: usize, shared: Shared) -> Vec<crate::support::telemetry::Span> {
+    (0..count).flat_map(|number| traffic::turn(number, shared)).collect()
+}
+
+#[test]
+fn turns_with_something_in_common_give_the_same_runs_one_by_one_as_at_once() {
+    let listed = |sandbox: &Sandbox| {
+        let runs = sandbox.lines(&["runs"]);
+        let cut = |run: &Value| ["correlation_id", "status", "spans"].map(|it| run[it].clone());
+        Vec::from_iter(list(&runs).iter().map(cut))
+    };
+    for shared in [Shared::CorrelationId, Shared::Subject, Shared::Key, Shared::Session] {
+        // Enough for one run of them all to be read beside the others.
+        let count = if shared == Shared::CorrelationId { 320 } else { 100 };
+        let sandbox = Sandbox::configured("sealing.after = '200ms'");
+        let served = sandbox.serve();
+        (0..count).for_each(|number| served.send(&traffic::turn(number, shared)));
+        until_sealed(&sandbox);
+        served.stop();
+        assert_eq!(listed(&sandbox), listed(&Sandbox::with(&turns(count, shared))), "{shared:?}");
+        sandbox.verify();
+    }
+}
+
+#[test]
+fn a_heartbeat_does_not_seal_every_effect_again() {
+    const EFFECTS: usize = 2_000;
+    let sandbox = Sandbox::with(&traffic::payments(EFFECTS));
+    let first = sandbox.bytes_of_seals("batch");
+    (0..2).for_each(|number| _ = sandbox.import(&[traffic::heartbeat(number)]));
+    let each_later = (sandbox.bytes_of_seals("batch") - first) / 2;
+    assert!((1..8_000).contains(&each_later) && first > 80_000, "{first}, then {each_later}");
+    let run = sandbox.show("batch");
+    assert_eq!((list(&run["ledger"]).len(), &run["sealed"]), (EFFECTS, &json!(true)));
+    sandbox.ok(&["export", "--out", "run.zip"]);
+    sandbox.ok(&["verify", "run.zip"]);
+    sandbox.verify();
+}
+
+#[test]
+fn health_checks_are_kept_and_found_but_not_listed_unless_they_fail() {
+    let mut spans = Vec::from_iter((0..3).map(traffic::health_check));
+    spans.push(traffic::health_check(3).with(json!({"correlation_id": "down"})).failed("no disk"));
+    spans.extend(Agent::new("real", "Hello").replies("Hello"));
+    let sandbox = Sandbox::with(&spans);
+    assert_eq!(each(&sandbox.lines(&["runs"]), "correlation_id").len(), 2);
+    assert_eq!(sandbox.find("is:health-check").len(), 3);
+    assert_eq!(sandbox.find("healthz").len(), 4);
+    assert_eq!(sandbox.show(&sandbox.find("is:health-check")[0])["verified"], true);
+    sandbox.ok(&["export", "--out", "all.zip"]);
+    assert_eq!(sandbox.json(&["verify", "all.zip"])["runs"], 5);
+}
+
+#[test]
+fn the_metrics_of_the_index_are_those_of_the_records() {
+    let sandbox = Sandbox::with(&turns(5, Shared::Key));
+    crate::support::corpus::cases().iter().for_each(|case| _ = case.import(&sandbox));
+    for flags in [&[][..], &["--by", "model"], &["--by", "service.name"], &["status:failed"]] {
+        let metrics = |how: &[&str]| sandbox.json(&[&["metrics"], flags, how].concat());
+        assert_eq!(metrics(&[]), metrics(&["--verify"]), "{flags:?}");
+    }
+}
+
+#[test]
+fn rules_on_each_of_many_calls_find_the_few_that_break_them() {
+    let order = |number: usize| json!({"order_id": format!("ORD-{number}"), "items": number % 7});
+    // All checks come first, so that none is just before its refund.
+    let checks = (0..1_500).filter(|number| *number != 700).map(|at| ("check_order", order(at)));
+    let refunds = (0..1_500).map(|at| ("issue_refund", order(at)));
+    let sandbox = Sandbox::with(&traffic::calls("large", 1, checks.chain(refunds)));
+    for (rule, breaches) in [
+        ("requires = 'check_order'\nsame = 'order_id'", 1),
+        ("requires = 'check_order'", 1),
+        ("expect = 'action.params.items < size(run.steps.filter(it, it.name == \"x\")) + 7'", 0),
+        ("expect = 'action.params.order_id != \"ORD-9\" && run.llm_calls < 20'", 1),
+    ] {
+        let checked = sandbox.check(&format!("[[rule]]\naction = 'issue_refund'\n{rule}"), &[]);
+        let said = checked.stdout.matches("followed no").chain(checked.stdout.matches("not true"));
+        assert_eq!((said.count(), checked.code), (breaches, Some(breaches as i32)), "{checked:#?}");
+    }
+}
+
+#[test]
+fn an_erasure_of_many_steps_takes_all_its_runs_and_only_its_loose_logs() {
+    let sandbox = Sandbox::with(&turns(150, Shared::Nothing));
+    sandbox.import(&[root(1, "kept")]);
+    sandbox.import_bytes(traffic::loose_logs(0..3_000));
+    let erase = |query| sandbox.json(&["erase", query, "--reason", "asked", "--yes"]);
+    assert_eq!(list(&erase("tool:issue_refund")["runs"]).len(), 150);
+    assert_eq!(sandbox.find("-status:erased"), ["kept"]);
+    assert!(sandbox.files_holding("ORD-100149").is_empty());
+    assert_eq!(erase("queue2999")["records"], 1);
+    assert!(sandbox.files_holding("queue2999").is_empty());
+    assert_eq!(sandbox.json(&["status"])["loose_logs"], 2_999);
+    sandbox.verify();
+}
+
+#[test]
+#[ignore = "needs RUNPROOF_TEST_POSTGRES"]
+fn check_asks_postgres_for_many_runs_at_once() {
+    let postgres = Postgres::start();
+    let sandbox = Sandbox::on(&postgres.url());
+    sandbox.import(&turns(400, Shared::Nothing));
+    let check = || _ = sandbox.check("[[rule]]\ndeadline = '1m'", &[]).exits(0).says("400");
+    let statements = postgres.statements_during(check);
+    assert!((1..200).contains(&statements), "{statements}");
+}
