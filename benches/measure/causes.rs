@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::telemetry::Span;
 use crate::support::{Agent, Call, Sandbox, list};
-use crate::{median, millis, report, timed};
+use crate::{report, time_of};
 
 const RUNS: i64 = 50_000;
 const TOOLS: [&str; 8] = ["bike", "boat", "bus", "car", "flight", "hotel", "table", "train"];
@@ -33,9 +33,7 @@ pub fn measure() {
             let runs = (first..first + 5_000).flat_map(|number| run(number, number % every == 0));
             sandbox.import(&Vec::from_iter(runs));
         }
-        let time = |arguments: &[&str]| {
-            millis(median((0..15).map(|_| timed(|| sandbox.ok(arguments))).collect()))
-        };
+        let time = |arguments: &[&str]| time_of(&sandbox, arguments);
         let causes = list(&sandbox.lines(&["causes"])).len();
         report(
             &format!("{RUNS} runs, {share} failed"),

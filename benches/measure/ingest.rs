@@ -1,17 +1,24 @@
 //! Sends a workload, and reads what it cost from `/proc`.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use runproof::ingest::Signal;
+use serde_json::Value;
 
-use crate::support::{Sandbox, Served, files_in};
+use crate::support::{Sandbox, Served, files_in, telemetry};
 use crate::workload::Workload;
 
 pub const USUAL_CONNECTIONS: usize = 4;
 /// The unit of the times in `/proc`, on every Linux that matters.
 const TICK: Duration = Duration::from_millis(10);
+
+/// How often the store's status is asked for.
+const POLL: Duration = Duration::from_millis(250);
+/// Longer than a server waits before it packs.
+const IDLE_TIME: Duration = Duration::from_secs(3);
 
 pub struct Cost {
     pub cpu: Duration,
@@ -90,7 +97,26 @@ fn cost(
     }
 }
 
-/// Until every span is durable, chained, sealed and searchable.
+/// Waits until all that was sent is indexed and sealed.
+pub fn until_sealed(sandbox: &Sandbox) {
+    let is_done = |status: Value| status["unindexed"] == 0 && status["unsealed"] == 0;
+    while !is_done(sandbox.json(&["status"])) {
+        std::thread::sleep(POLL);
+    }
+}
+
+/// Waits until a server has nothing left to do, packing included.
+fn until_idle(served: &Served) {
+    loop {
+        let before = cpu_of(served);
+        std::thread::sleep(IDLE_TIME);
+        if cpu_of(served) - before <= 3 * TICK {
+            return;
+        }
+    }
+}
+
+/// Until every span is durable, chained, sealed, searchable and packed.
 pub fn into_store(sandbox: &Sandbox, workload: &Workload, connections: usize) -> Cost {
     // The last few runs are cut short, and would otherwise keep us waiting for two minutes.
     sandbox.configure("[sealing]\nunfinished_after = '15s'");
@@ -105,6 +131,7 @@ pub fn into_store(sandbox: &Sandbox, workload: &Workload, connections: usize) ->
             indexing.get_or_insert(began.elapsed());
         }
         if status["unindexed"] == 0 && status["unsealed"] == 0 {
+            until_idle(&served);
             let mut cost = cost(sandbox, served, workload, sending, Served::stop);
             cost.indexing = indexing;
             let bytes = sandbox.json(&["status"])["bytes"].as_f64().unwrap();
@@ -113,8 +140,26 @@ pub fn into_store(sandbox: &Sandbox, workload: &Workload, connections: usize) ->
             }
             return cost;
         }
-        std::thread::sleep(Duration::from_millis(250));
+        std::thread::sleep(POLL);
     }
+}
+
+/// The longest that a sender of one span waited for it to be accepted, while `work` was done.
+pub fn longest_wait_during<T>(served: &Served, work: impl FnOnce() -> T) -> (Duration, T) {
+    let is_done = AtomicBool::new(false);
+    let send_one = |number: u32| {
+        std::thread::sleep(Duration::from_millis(50));
+        let (trace, run) = (fastrand::u128(1..), format!("beside-{number}"));
+        let request = telemetry::request(&[telemetry::root(trace, &run)]);
+        send(served, [request.into()].into_iter(), 1)
+    };
+    std::thread::scope(|scope| {
+        let sender =
+            scope.spawn(|| (0..).take_while(|_| !is_done.load(Relaxed)).map(send_one).max());
+        let outcome = work();
+        is_done.store(true, Relaxed);
+        (sender.join().unwrap().unwrap_or_default(), outcome)
+    })
 }
 
 pub fn into_baseline(workload: &Workload) -> Cost {

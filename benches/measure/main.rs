@@ -1,13 +1,17 @@
 //! Measures the figures of `docs/performance.md`, on Linux. `cargo bench -- NAME…` takes some of
-//! the parts: `ingest`, `shapes`, `scale`, `erasure`, `ledger` and `postgres`.
+//! the `PARTS`, and `--usual` leaves out the larger of the two sizes at which a shape is measured.
 
 mod baseline;
 mod causes;
+mod cliffs;
+mod conversations;
+mod erasure;
 mod ingest;
 mod ledger;
+mod metrics;
 mod postgres;
 #[path = "../../tests/it/support/mod.rs"]
-#[expect(dead_code, unused_imports, reason = "the tests use more of it")]
+#[expect(dead_code, reason = "the tests use more of it")]
 mod support;
 mod ui;
 mod workload;
@@ -29,25 +33,41 @@ const STEADY_SPANS_A_SECOND: u32 = 2_000;
 /// Other work on the machine only ever adds to a cost, so the least of several is taken.
 const REPEATS: usize = 3;
 
+const ONLY_USUAL_SIZES: &str = "--usual";
+const PARTS: [(&str, fn()); 17] = [
+    ("ingest", against_baseline),
+    ("conversations", conversations::measure),
+    ("shapes", other_shapes),
+    ("scale", at_scale),
+    ("sharing", cliffs::sharing),
+    ("rules", cliffs::rules),
+    ("long-trace", cliffs::long_trace),
+    ("heartbeat", cliffs::heartbeat),
+    ("health-checks", cliffs::health_checks),
+    ("metrics", metrics::measure),
+    ("erasure", erasure::of_many_runs),
+    ("loose-logs", erasure::beside_loose_logs),
+    ("remains", erasure::remains),
+    ("causes", causes::measure),
+    ("ledger", ledger::measure),
+    ("postgres", postgres::measure),
+    ("postgres-check", postgres::check),
+];
+
 fn main() {
-    let arguments: Vec<String> =
-        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    if arguments == [SERVE_BASELINE] {
+    if std::env::args().any(|argument| argument == SERVE_BASELINE) {
         return baseline::serve("store".as_ref());
     }
-    let parts: [(&str, fn()); 7] = [
-        ("ingest", against_baseline),
-        ("shapes", other_shapes),
-        ("scale", at_scale),
-        ("erasure", erasure),
-        ("causes", causes::measure),
-        ("ledger", ledger::measure),
-        ("postgres", postgres::measure),
-    ];
-    let wanted = parts.iter().filter(|(name, _)| {
-        arguments.is_empty() || arguments.iter().any(|argument| argument == name)
-    });
+    let names = Vec::from_iter(std::env::args().skip(1).filter(|it| !it.starts_with("--")));
+    let wanted =
+        PARTS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name));
     wanted.for_each(|(_, measure)| measure());
+}
+
+/// A shape's usual size, and ten times that.
+fn sizes(usual: usize) -> Vec<usize> {
+    let is_only_usual = std::env::args().any(|argument| argument == ONLY_USUAL_SIZES);
+    if is_only_usual { vec![usual] } else { vec![usual, 10 * usual] }
 }
 
 fn report(what: &str, figure: String) {
@@ -67,6 +87,11 @@ fn timed<T>(work: impl FnOnce() -> T) -> Duration {
     let began = Instant::now();
     work();
     began.elapsed()
+}
+
+/// The time of a whole command, as the median of 15.
+fn time_of(sandbox: &Sandbox, arguments: &[&str]) -> String {
+    millis(median((0..15).map(|_| timed(|| sandbox.ok(arguments))).collect()))
 }
 
 fn describe(cost: &Cost, spans: usize) -> String {
@@ -118,14 +143,14 @@ fn other_shapes() {
 }
 
 fn commands(spans: &str, sandbox: &Sandbox) {
-    let time = |arguments: &[&str]| {
-        millis(median((0..15).map(|_| timed(|| sandbox.ok(arguments))).collect()))
-    };
+    let time = |arguments: &[&str]| time_of(sandbox, arguments);
     let (show, search) = (time(&["show", "run-1-77"]), time(&["runs", "needle1x77"]));
     let export = time(&["export", "run-1-77", "--out", "run.zip", "--force"]);
+    let commonest = workload::Language::new().0[..2].join(" ");
+    let phrase = time(&["runs", "--limit", "50", &format!("\"{commonest}\"")]);
     report(
         &format!("Commands at {spans} spans"),
-        format!("show {show}, search {search}, export {export}"),
+        format!("show {show}, search {search}, a common phrase {phrase}, export {export}"),
     );
 }
 
@@ -156,9 +181,7 @@ fn at_scale() {
     let large_run =
         Workload::make(sandbox.dir(), 3, Shape { is_one_run: true, ..Shape::usual(50_000) });
     ingest::send(&served, large_run.requests(), USUAL_CONNECTIONS);
-    support::eventually("the large run is sealed", || {
-        sandbox.json(&["status"])["unindexed"] == 0 && sandbox.json(&["status"])["unsealed"] == 0
-    });
+    ingest::until_sealed(&sandbox);
     let (load, is_done) =
         (Workload::make(sandbox.dir(), 2, Shape::usual(2 * USUAL_SPANS)), AtomicBool::new(false));
     let pause = Duration::from_secs(USUAL_BATCH as u64) / STEADY_SPANS_A_SECOND;
@@ -184,25 +207,4 @@ fn at_scale() {
         ui::on_large_things(&sandbox, &served, "run-3-0");
         is_done.store(true, Relaxed);
     });
-}
-
-fn erasure() {
-    const ROUNDS: u64 = 10;
-    let (sandbox, mut sizes) = (Sandbox::configured("[retention]\nmax_age = '0s'"), Vec::new());
-    let mut erased = 0;
-    for round in 0..ROUNDS {
-        let _file = Workload::make(sandbox.dir(), round, Shape::usual(10_000));
-        sandbox.ok(&["import", &format!("workload-{round}")]);
-        sizes.push(ingest::bytes_in(&sandbox) as f64);
-        erased += sandbox.json(&["erase", "--expired", "--yes"])["records"].as_u64().unwrap();
-    }
-    let remains = (sizes[sizes.len() - 1] - sizes[0]) / (erased - erased / ROUNDS) as f64;
-    report(
-        "Ten rounds of 10,000 spans and expiry",
-        format!(
-            "{:.1} MB, then {:.1} MB; {remains:.0} bytes remain of each record",
-            sizes[0] / 1e6,
-            sizes[sizes.len() - 1] / 1e6
-        ),
-    );
 }

@@ -6,16 +6,40 @@ use std::time::{Duration, Instant};
 use crate::ingest::{self, USUAL_CONNECTIONS};
 use crate::support::cluster::{deliver, nodes};
 use crate::support::postgres::Postgres;
+use crate::support::traffic::{self, Shared};
 use crate::support::{Sandbox, eventually};
 use crate::workload::{Shape, Workload};
-use crate::{USUAL_SPANS, describe, report};
+use crate::{USUAL_SPANS, describe, millis, report, sizes, timed};
+
+/// Whether there is no PostgreSQL to measure, which it reports.
+fn is_left_out() -> bool {
+    let is_left_out = std::env::var_os("RUNPROOF_TEST_POSTGRES").is_none();
+    if is_left_out {
+        report("PostgreSQL", "left out, since RUNPROOF_TEST_POSTGRES is not set".to_owned());
+    }
+    is_left_out
+}
+
+/// The statements that `check` sends, each of which is a trip over the network.
+pub fn check() {
+    for runs in sizes(1_000).into_iter().filter(|_| !is_left_out()) {
+        let postgres = Postgres::start();
+        let sandbox = Sandbox::on(&postgres.url());
+        let turns = (0..runs).flat_map(|number| traffic::turn(number, Shared::Nothing));
+        sandbox.import(&Vec::from_iter(turns));
+        let check = || sandbox.check("[[rule]]\ndeadline = '1m'", &[]).exits(0);
+        let took = timed(check);
+        let statements = postgres.statements_during(|| _ = check());
+        report(
+            &format!("check of {runs} runs"),
+            format!("{}, {statements} statements", millis(took)),
+        );
+    }
+}
 
 pub fn measure() {
-    if std::env::var_os("RUNPROOF_TEST_POSTGRES").is_none() {
-        return report(
-            "PostgreSQL",
-            "left out, since RUNPROOF_TEST_POSTGRES is not set".to_owned(),
-        );
+    if is_left_out() {
+        return;
     }
     let scratch = Sandbox::new();
     let workload = Workload::make(scratch.dir(), 1, Shape::usual(USUAL_SPANS));
