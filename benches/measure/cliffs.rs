@@ -126,6 +126,8 @@ pub fn heartbeat() {
             (sandbox.bytes_of_seals("batch"), time_of(&sandbox, &["show", "batch"]));
         for number in 0..BEATS {
             served.send(&[traffic::heartbeat(number)]);
+            // It is read at once for a reader, and otherwise after some seconds.
+            sandbox.ok(&["runs"]);
             until_sealed(&sandbox);
         }
         report(

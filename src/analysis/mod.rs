@@ -58,3 +58,10 @@ pub use reading::Reading;
 pub use sample::Sample;
 pub use simulation::{FAILED_ASSERTION, RESTARTS, SIMULATOR, STUB_MARK};
 pub use wording::{admits_trouble, confirms, numbers};
+
+/// Loads the tables of words, as the first reading otherwise does. That takes a few milliseconds,
+/// which a short command can spend on another thread while it fetches the records.
+pub fn load_words() {
+    lexicon::load();
+    wording::load();
+}

@@ -69,7 +69,10 @@ impl Show {
     fn show_run(&self, context: &mut Context) -> Result<bool> {
         let mut run = match context.remote()? {
             Some(mut server) => server.run(&self.run)?,
-            None => context.open_as_indexed()?.run_now(&self.run)?,
+            None => {
+                std::thread::spawn(crate::analysis::load_words);
+                context.open_as_indexed()?.run_now(&self.run)?
+            }
         };
         if let Some(masker) = context.masker(self.mask)? {
             run.mask(&masker);

@@ -20,6 +20,8 @@ const AFTER_FAILURE: Duration = Duration::from_secs(10);
 const IDLE: Duration = Duration::from_secs(1);
 /// A busy one looks this often for a full stretch.
 const FULL_EVERY: Duration = Duration::from_secs(2);
+/// A round that took this long has probably used much memory.
+const LARGE_WORK: Duration = Duration::from_millis(200);
 /// A stop begins no stretch after this long. The next start packs the rest.
 const STOPPING_TIME: Duration = Duration::from_secs(3);
 
@@ -97,8 +99,13 @@ impl Worker {
             if self.stopping.load(Relaxed) {
                 return;
             }
+            let began = Instant::now();
             let failure = guarded(|| self.look_at_chain().and_then(|()| job(&mut self))).err();
             self.log.clear_cache();
+            if began.elapsed() > LARGE_WORK {
+                // The allocator would keep what this thread has freed until the thread asks again.
+                mimalloc::collect(true);
+            }
             let usual = (self.end.1.elapsed() / 8).clamp(PAUSE.0, PAUSE.1);
             pause = if failure.is_some() { AFTER_FAILURE } else { usual };
             self.state.health.note(name, failure);

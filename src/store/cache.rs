@@ -79,6 +79,14 @@ impl Cache {
         }
     }
 
+    /// Drops the blocks that end at or before a position, for a reader that does not go back.
+    pub fn drop_passed(&mut self, position: Position) {
+        while let Some(oldest) = self.blocks.first_entry().filter(|it| it.get().0.end() <= position)
+        {
+            self.bytes -= oldest.remove().0.bytes;
+        }
+    }
+
     pub fn pack(&mut self, id: PackId) -> Option<Arc<Pack>> {
         let at = self.packs.iter().position(|(known, _)| *known == id)?;
         let (_, pack) = self.packs.remove(at)?;

@@ -29,7 +29,7 @@ const STRETCH_BYTES: usize = 512 * MIB;
 /// Fewer bytes of blocks are not worth a commit.
 const LEAST_STORED_BYTES: usize = 64 * 1024;
 /// The content that is in memory at once.
-const WAVE_BYTES: usize = 24 * MIB;
+const WAVE_BYTES: usize = 16 * MIB;
 /// A directory ends at either limit. Whoever reads the chain in order holds one's records at a time.
 const DIRECTORY_RECORDS: usize = 4_096;
 const DIRECTORY_BYTES: usize = 12 * MIB;
@@ -247,6 +247,7 @@ impl Snapshot<'_> {
                 sightings.push(sighting(&record?));
             }
             next = block.end();
+            self.store.cache.borrow_mut().drop_passed(next);
         }
         Ok(sightings)
     }
@@ -268,6 +269,7 @@ impl Snapshot<'_> {
             let mut contents = FxHashMap::default();
             self.each_record(&positions, |position, read| {
                 contents.insert(position, read.map(|record| record.detached().content));
+                self.store.cache.borrow_mut().drop_passed(position);
                 ControlFlow::Continue(())
             })?;
             for items in wave {

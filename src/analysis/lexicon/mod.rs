@@ -212,6 +212,10 @@ static BUILT_IN: LazyLock<BuiltIn> = LazyLock::new(|| {
     BuiltIn { dictionary, error_starts: file.error_starts }
 });
 
+pub(super) fn load() {
+    LazyLock::force(&BUILT_IN);
+}
+
 /// The built-in words, and the user's own. The default has only the built-in ones.
 #[derive(Default)]
 pub struct Lexicon {

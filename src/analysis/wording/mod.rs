@@ -81,6 +81,10 @@ struct Phrases {
     currencies: FxHashMap<String, String>,
 }
 
+pub(super) fn load() {
+    LazyLock::force(&PHRASES);
+}
+
 static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
     type Groups = BTreeMap<String, String>;
     #[derive(Deserialize)]

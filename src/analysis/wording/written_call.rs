@@ -21,6 +21,10 @@ static UNMARKED: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The tool of which a reply spells out a call. It is empty if the call's name cannot be read.
 pub fn written_call(reply: &str, is_tool: impl Fn(&str) -> bool) -> Option<String> {
+    // Compiling the patterns takes longer than reading a run, and prose has none of these.
+    if !reply.contains(['"', '<', '[', '=']) && !reply.contains("Action Input:") {
+        return None;
+    }
     let named = |found: regex::Captures| {
         found.iter().skip(1).flatten().next().map(|name| name.as_str().to_owned())
     };
