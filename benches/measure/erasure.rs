@@ -14,7 +14,8 @@ const IN_ONE_FILE: usize = 10_000;
 pub fn refunds(runs: usize) -> Sandbox {
     let sandbox = Sandbox::new();
     for first in (0..runs).step_by(IN_ONE_FILE) {
-        let turns = (first..first + IN_ONE_FILE).flat_map(|at| traffic::turn(at, Shared::Nothing));
+        let turns = (first..runs.min(first + IN_ONE_FILE))
+            .flat_map(|at| traffic::turn(at, Shared::Nothing));
         sandbox.import(&Vec::from_iter(turns));
     }
     sandbox

@@ -7,8 +7,9 @@ use crate::support::eventually;
 use crate::{millis, report, sizes, timed};
 
 pub fn measure() {
-    for runs in sizes(50_000) {
+    for runs in sizes(5_000) {
         let sandbox = refunds(runs);
+        sandbox.configure("metrics.window = '36500d'");
         let time = |arguments: &[&str]| millis(timed(|| sandbox.ok(arguments)));
         let (metrics, verified) = (time(&["metrics"]), time(&["metrics", "--verify"]));
         let reindex = time(&["reindex"]);

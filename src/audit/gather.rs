@@ -14,13 +14,16 @@ use crate::config::Config;
 use crate::index::{Diverged, Located, RunNumber, RunRow, View, grouping_key_of};
 use crate::store::Snapshot;
 
+/// Revisions of one run's seal, each with its record.
+type Seals = Vec<(Record, Audit)>;
+
 /// One run's records and seals, each proved against the signed head.
 pub(super) struct Gathered {
     pub number: Option<RunNumber>,
     pub members: Members,
     pub seal: Seal,
     /// The revisions that were asked for, oldest first.
-    pub seals: Vec<(Record, Audit)>,
+    pub seals: Seals,
     pub erasure: Option<Record>,
     /// The latest seal names exactly these members.
     pub sealed: bool,
@@ -117,7 +120,7 @@ impl Gatherer<'_> {
 
     /// The seal as the index last saw it, and its revisions from that one on. `None` unless that
     /// revision bears the index out about the members.
-    fn latest_seal(&self, id: &str, row: &RunRow) -> Result<Option<(Seal, Vec<(Record, Audit)>)>> {
+    fn latest_seal(&self, id: &str, row: &RunRow) -> Result<Option<(Seal, Seals)>> {
         let Some(position) = row.seal else { return Ok(None) };
         let seals = self.chain.seals_from(id, position)?;
         let Some((_, audit)) = seals.first().filter(|(first, _)| first.position == position) else {

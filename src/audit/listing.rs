@@ -47,6 +47,17 @@ pub trait Runs: Send {
         rows.filter_map(|row| row.map(|row| Some(row?.id)).transpose()).collect()
     }
 
+    /// What to tell a user whose search found nothing.
+    fn why_none(&mut self, search: &Search) -> Result<&'static str> {
+        let probes = search.query.clone().and(Query::any_of([(Field::Is, Field::HEALTH_CHECK)]));
+        let probes = self.find(&Search { query: probes, limit: Some(1), ..search.clone() })?;
+        Ok(if probes.is_empty() {
+            "no run matches"
+        } else {
+            "all the runs are health checks, which only `is:health-check` lists"
+        })
+    }
+
     /// The run with this id, with the findings that it would have if nothing more came.
     fn run_as_ended(&mut self, id: &str) -> Result<Run> {
         self.run(id)

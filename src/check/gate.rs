@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::gathering::{Expected, gather};
@@ -12,7 +12,7 @@ use super::scope::{CheckedRun, Trial};
 use super::{Breach, Budget, Grade, Rules};
 use crate::analysis::Sample;
 use crate::audit::{Lookback, Runs};
-use crate::index::{Field, Query, Search};
+use crate::index::Search;
 use crate::mask::Masker;
 use crate::model::{NewNote, Run, Status};
 use crate::text::named;
@@ -226,16 +226,10 @@ pub fn check(
         }
         judged.push(one);
     }
-    let has_only_health_checks = judged.is_empty() && {
-        let probes = search.query.clone().and(Query::any_of([(Field::Is, Field::HEALTH_CHECK)]));
-        !runs.find(&Search { query: probes, limit: Some(1), ..search.clone() })?.is_empty()
-    };
-    let no_run = if has_only_health_checks { ONLY_HEALTH_CHECKS } else { "no run matches" };
-    let nothing = missing.first().map_or(no_run, String::as_str);
-    ensure!(
-        !judged.is_empty(),
-        "{nothing}, so nothing was checked; `runproof runs` takes the same query"
-    );
+    if judged.is_empty() {
+        let nothing = missing.first().map_or(runs.why_none(search)?, String::as_str);
+        bail!("{nothing}, so nothing was checked; `runproof runs` takes the same query");
+    }
 
     let objectives = scores.budgets(&rules.objectives, search.until);
     let unmeasured = objectives.iter().filter(|budget| budget.is_undecided()).map(|it| {

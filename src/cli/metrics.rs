@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use super::output::{TextStyle, notice, run_progress};
 use super::selection::{QUERY_HELP, Selection};
@@ -45,9 +45,12 @@ impl Metrics {
             MetricsQuery { search, by: self.by, every: self.every, verifies: self.verify };
         let metrics =
             measure(&mut *runs, &question, &rules.objectives, masker.as_ref(), &run_progress())?;
-        let metrics = metrics.context(
-            "no run matches, so nothing was measured; `runproof runs` takes the same query",
-        )?;
+        let Some(metrics) = metrics else {
+            let nothing = runs.why_none(&question.search)?;
+            anyhow::bail!(
+                "{nothing}, so nothing was measured; `runproof runs` takes the same query"
+            );
+        };
         let out = &mut context.out;
         if context.global.json {
             out.json(&metrics)?;

@@ -83,7 +83,8 @@ pub fn list(
     if has_more && !context.global.json {
         notice("There are more; --limit 0 lists them all.");
     } else if hits.is_empty() && !context.global.json {
-        notice("No run matches.");
+        let why = runs.why_none(search)?;
+        notice(format!("{}{}.", why[..1].to_uppercase(), &why[1..]));
         if search.query.has_words() {
             notice(
                 "Words search recorded text. A finding needs its field, as in finding:duplicate*; and in quotes, -word, OR and fields are text too.",

@@ -57,8 +57,9 @@ pub const COMMAND_BUSY_WAIT: Duration = Duration::from_secs(60);
 
 /// A CEL expression, or a rubric.
 pub const EXPRESSION_BYTES: usize = 16 * 1024;
-/// The items that one expression may go through on one run, over all the calls that it judges.
-pub const EXPRESSION_STEPS: usize = 2_000_000;
+/// The items that one expression may go through on one run, over all the calls that it judges. A
+/// kibibyte that it compares or searches counts as one. Other runs' alerts wait meanwhile.
+pub const EXPRESSION_STEPS: usize = 1_000_000;
 /// The texts, lists and maps that one evaluation may build.
 pub const EXPRESSION_MEMORY_BYTES: usize = 128 * MIB;
 /// The text that one check of meaning sends. A longer one is an error, since a part could mislead.

@@ -20,7 +20,7 @@ use crate::store::patience;
 const SCHEMA: &str = include_str!("../../schema/index.sql");
 /// The version of the index's format.
 /// Raise it when the same records would give another index. Every release rebuilds anyway.
-const VERSION: u32 = 8;
+const VERSION: u32 = 9;
 /// How long to wait for another process's pass before advancing a private copy.
 const LOCK_WAIT: Duration = Duration::from_secs(3);
 /// A private copy is given up after this long, in case the shared index can be used again.
@@ -222,6 +222,20 @@ impl Files {
             let path = entry?.path();
             if path.is_dir() && path != self.dir && path != text {
                 remove(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the indexes of earlier versions, which an upgrade leaves behind.
+    pub fn remove_older(&self) -> Result<()> {
+        for entry in self.dir.parent().map(std::fs::read_dir).transpose()?.into_iter().flatten() {
+            let entry = entry?;
+            let name = entry.file_name();
+            let version =
+                name.to_str().and_then(|name| name.split('-').nth(1)?.parse::<u32>().ok());
+            if version.is_some_and(|version| version < VERSION) {
+                remove(&entry.path())?;
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use tantivy::{DocId, SegmentReader, Term};
 
 use super::numbers;
 use super::query::Phrase;
-use super::terms::is_pair;
+use super::terms::{ends_address, is_pair};
 
 /// The field with the number of a document's run or bucket, and the one with its terms.
 pub(super) const NUMBER: Field = Field::from_field_id(0);
@@ -48,8 +48,11 @@ pub(super) fn find(
         if let Some((last, before @ [_, ..])) = words.split_last() {
             let whole = if phrase.is_prefix { before } else { words };
             let pairs = whole.windows(2).filter(|pair| is_pair(&pair[0], &pair[1]));
+            let addresses = whole.windows(3).filter(|row| ends_address(&row[2]));
             let mut needed = vec![term(last, phrase.is_prefix)?];
-            for text in before.iter().cloned().chain(pairs.map(|pair| pair.join(" "))) {
+            for text in
+                before.iter().cloned().chain(pairs.chain(addresses).map(|row| row.join(" ")))
+            {
                 needed.push(term(&text, false)?);
             }
             matching(&BooleanQuery::intersection(needed), &mut found.candidates)?;

@@ -167,6 +167,7 @@ impl Index {
 
     /// Gives back the room of the write-ahead log, unless somebody is in the way.
     pub fn release_space(&self) -> Result<()> {
+        self.files.remove_older()?;
         self.files.try_to_empty_log().map(drop)
     }
 

@@ -1,10 +1,11 @@
 //! The terms that the text index has of a document: its words, and a few short rows of words.
 //!
 //! The index does not say where a word stands, which would double its size. So it gives only
-//! candidates for a phrase, and those are read. Two kinds of rows make that rare:
+//! candidates for a phrase, and those are read. Three kinds of rows make that rare:
 //!
 //! - Pairs of short words that say little alone, as in `49.90`, `2026-03-02` or a script without
 //!   spaces. Every such pair is there, so a run that lacks one is no candidate.
+//! - The last three words of an address, as in `zoe@example.com`. Every such row is there too.
 //! - Texts of a few words, such as a tool's name. A run that has one need not be read.
 
 use tantivy::tokenizer::{Token, TokenStream, Tokenizer};
@@ -26,22 +27,39 @@ pub(super) fn is_pair(first: &str, second: &str) -> bool {
         && (is_number(first) || is_number(second) || (is_sign(first) && is_sign(second)))
 }
 
+/// Whether a word ends an address, so that it is a term together with the two before it. Endings
+/// that are also common words, such as `de` and `it`, would make a term of every other sentence.
+pub(super) fn ends_address(word: &str) -> bool {
+    matches!(word, "com" | "org" | "net" | "edu" | "gov" | "io" | "co" | "uk" | "fr" | "nl" | "ch")
+}
+
 /// The terms of a document that has a space after each word. Each is a slice of it.
 pub(super) struct Terms<'d> {
     document: &'d str,
-    /// Where the next word, the last one, and the current text begin.
+    /// Where the next word, the last two, and the current text begin.
     next: usize,
     last: usize,
+    before_last: usize,
     text: usize,
     words_in_text: usize,
-    /// The word that ends the pair which was just given.
-    waiting: Option<&'d str>,
+    /// The rows that end in the word which was just given.
+    pair: Option<&'d str>,
+    address: Option<&'d str>,
 }
 
 impl<'d> Terms<'d> {
     pub fn of(document: &'d str) -> Self {
         let document = document.trim_start_matches(' ');
-        Self { document, next: 0, last: 0, text: 0, words_in_text: 0, waiting: None }
+        Self {
+            document,
+            next: 0,
+            last: 0,
+            before_last: 0,
+            text: 0,
+            words_in_text: 0,
+            pair: None,
+            address: None,
+        }
     }
 }
 
@@ -49,8 +67,8 @@ impl<'d> Iterator for Terms<'d> {
     type Item = &'d str;
 
     fn next(&mut self) -> Option<&'d str> {
-        if let Some(word) = self.waiting.take() {
-            return Some(word);
+        if let Some(row) = self.pair.take().or_else(|| self.address.take()) {
+            return Some(row);
         }
         loop {
             let start = self.next;
@@ -70,10 +88,13 @@ impl<'d> Iterator for Terms<'d> {
                 continue;
             }
             let last = std::mem::replace(&mut self.last, start);
+            let before_last = std::mem::replace(&mut self.before_last, last);
             self.words_in_text += 1;
             if self.words_in_text > 1 && is_pair(&self.document[last..start - 1], word) {
-                self.waiting = Some(word);
-                return Some(&self.document[last..end]);
+                self.pair = Some(&self.document[last..end]);
+            }
+            if self.words_in_text > 2 && ends_address(word) {
+                self.address = Some(&self.document[before_last..end]);
             }
             return Some(word);
         }
@@ -121,11 +142,12 @@ mod tests {
     #[test]
     fn a_document_has_its_words_its_pairs_and_its_names() {
         for (document, expected) in [
-            (" pay 49 90 today \n ", "pay,pay 49,49,49 90,90,today"),
+            (" pay 49 90 today \n ", "pay,49,pay 49,90,49 90,today"),
+            (" or to zoe 163 com \n ", "or,to,zoe,163,zoe 163,com,163 com,zoe 163 com"),
             (" issue refund \n 7 \n \n 8 \n ", "issue,refund,issue refund,7,8"),
             (" ord 12345 \n ", "ord,12345"),
             (" one of the few left \n ", "one,of,the,few,left"),
-            (" 请 退 x \n ", "请,请 退,退,x,请 退 x"),
+            (" 请 退 x \n ", "请,退,请 退,x,请 退 x"),
         ] {
             assert_eq!(Vec::from_iter(Terms::of(document)).join(","), expected);
         }

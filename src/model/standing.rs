@@ -18,16 +18,30 @@ impl Run {
                 StepKind::Prompt | StepKind::Model | StepKind::Action | StepKind::Effect
             )
         };
-        let first = self.steps.iter().find(|step| step.kind != StepKind::Gap);
-        !self.steps.iter().any(is_of_agent) && first.is_some_and(|step| is_probe(&step.name))
+        let gaps = Vec::from_iter(self.steps_of(StepKind::Gap).map(|gap| &gap.id));
+        let is_outermost = |step: &&Step| {
+            matches!(step.kind, StepKind::Span | StepKind::Downstream)
+                && step.parent.as_ref().is_none_or(|parent| gaps.contains(&parent))
+        };
+        let mut requests = self.steps.iter().filter(is_outermost).peekable();
+        !self.steps.iter().any(is_of_agent)
+            && requests.peek().is_some()
+            && requests.all(|step| is_probe(&step.name))
     }
 
-    /// Whether it is a health check in which there is nothing for anybody to see.
+    /// Whether it is a health check in which there is nothing for anybody, or any rule, to see.
     pub fn is_routine_health_check(&self) -> bool {
+        let is_idle = |call: &Step| {
+            let status = call.summary.rsplit(' ').next().and_then(|it| it.parse::<u16>().ok());
+            status.is_none_or(|status| status < 400)
+                && (is_probe(&call.name) || ["SELECT", "connect"].contains(&call.name.as_str()))
+        };
         self.findings.iter().all(|finding| finding.cause.is_none())
             && self.notes.is_empty()
-            && self.is_health_check()
+            && self.facets.users.is_empty()
             && self.lost_spans().next().is_none()
+            && self.is_health_check()
+            && self.steps_of(StepKind::Downstream).all(is_idle)
     }
 
     /// Takes out the findings that it has only because of other runs, for which `is_apart` holds.
@@ -58,10 +72,10 @@ impl Run {
 /// Whether a span has the name of a probe, such as `GET /api/v1/health`. Any other word, as in
 /// `GET /orders/7/status`, makes it a request about something.
 fn is_probe(name: &str) -> bool {
-    const PROBES: &str = "health healthz healthy healthcheck ready readyz readiness live livez liveness alive ping \
-        metrics prometheus up status startup heartbeat";
+    const PROBES: &str = "health healthz healthy healthcheck ready readyz readiness live livez liveness liveliness alive ping \
+        metrics prometheus up status startup startupz heartbeat";
     const FILLERS: &str = "get head options http api v 1 2 v1 v2 actuator internal management q z is check checks \
-        probe grpc watch";
+        probe grpc watch ah stcore";
     let words = words(name);
     let is_among = |list: &str, word: &String| list.split_whitespace().any(|it| it == word);
     let is_named =
@@ -81,6 +95,7 @@ mod tests {
             "GET /actuator/health/liveness",
             "grpc.health.v1.Health/Check",
             "healthCheck",
+            "GET /_ah/health",
             "GET /",
         ] {
             assert!(is_probe(name), "{name}");

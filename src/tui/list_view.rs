@@ -17,7 +17,8 @@ use crate::text::{count, duration};
 const NO_RUNS: &str = "No runs yet. They appear here as they arrive.\n\n\
     runproof serve receives them over OTLP, on ports 4317 and 4318.\n\
     runproof import FILE reads a trace file.\n\
-    runproof demo shows a day of examples.";
+    runproof demo shows a day of examples.\n\n\
+    Health checks are listed only by the search is:health-check.";
 const NO_MATCH: &str =
     "No run matches. Esc drops the search and the filters; ? explains the search.";
 

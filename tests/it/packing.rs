@@ -99,6 +99,15 @@ fn so_does_one_in_postgres() {
 }
 
 #[test]
+fn the_index_of_an_earlier_release_goes_too() {
+    let sandbox = Sandbox::with(&[root(1, "run")]);
+    sandbox.write("store/index/0_1_0-7-abcd/runs.db", "old");
+    sandbox.ok(&["pack"]);
+    assert_eq!(std::fs::read_dir(sandbox.path("store/index")).unwrap().count(), 1);
+    assert_eq!(sandbox.find(""), ["run"]);
+}
+
+#[test]
 fn a_damaged_block_is_left_for_verify_and_the_rest_is_packed() {
     let sandbox = Sandbox::with(&[root(1, "damaged")]);
     sandbox.import(&[root(2, "sound").service("another")]);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::postgres::Postgres;
-use crate::support::telemetry::root;
+use crate::support::telemetry::{SpanKind, root, span};
 use crate::support::traffic::{self, Shared};
 use crate::support::{Agent, Sandbox, each, eventually, list};
 
@@ -68,9 +68,34 @@ fn health_checks_are_kept_and_found_but_not_listed_unless_they_fail() {
 }
 
 #[test]
+fn a_probe_hides_nothing_that_a_rule_or_a_person_could_want() {
+    let request = |trace, run, path: &str, status: u16| {
+        let call = json!({"http.request.method": "GET", "url.path": path, "http.response.status_code": status});
+        root(trace, run).kind(SpanKind::Server).with(call)
+    };
+    let query = |trace, sql: &str| {
+        let call = json!({"db.system.name": "postgresql", "db.query.text": sql});
+        span(trace, 2, "query").under(1).kind(SpanKind::Client).with(call)
+    };
+    let sandbox = Sandbox::with(&[request(1, "ready", "/readyz", 200), query(1, "SELECT 1")]);
+    sandbox.run(&["runs"]).exits(0).says("only `is:health-check` lists");
+    sandbox.run(&["metrics"]).exits(2).says("only `is:health-check` lists");
+    sandbox.import(&[
+        request(2, "mixed", "/healthz", 200),
+        request(3, "mixed", "/admin/salaries", 200).during(2_000, 3_000),
+        request(4, "reads", "/healthz", 200),
+        query(4, "SELECT * FROM salaries"),
+        request(5, "unknown", "/healthz", 404),
+        request(6, "user", "/api/status", 200).with(json!({"user.id": "ann"})),
+    ]);
+    assert_eq!(sandbox.find(""), ["mixed", "reads", "unknown", "user"]);
+    sandbox.check("[[rule]]\nforbid = 'GET /admin/*'", &[]).exits(1).says("mixed");
+}
+
+#[test]
 fn the_metrics_of_the_index_are_those_of_the_records() {
     let sandbox = Sandbox::with(&turns(5, Shared::Key));
-    crate::support::corpus::cases().iter().for_each(|case| _ = case.import(&sandbox));
+    crate::support::corpus::cases().iter().for_each(|case| case.import(&sandbox));
     for flags in [&[][..], &["--by", "model"], &["--by", "service.name"], &["status:failed"]] {
         let metrics = |how: &[&str]| sandbox.json(&[&["metrics"], flags, how].concat());
         assert_eq!(metrics(&[]), metrics(&["--verify"]), "{flags:?}");

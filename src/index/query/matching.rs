@@ -12,8 +12,9 @@ impl Query {
     }
 
     fn holds(&self, passes: impl Fn(&Test) -> bool) -> bool {
+        let is_hidden = self.hides_health_checks && passes(&Term::no_health_check().test);
         !self.is_void
-            && !(self.hides_health_checks && passes(&Term::no_health_check().test))
+            && !is_hidden
             && self
                 .clauses
                 .iter()

@@ -19,6 +19,20 @@ use crate::config::limits::{EXPRESSION_MEMORY_BYTES, EXPRESSION_STEPS};
 const VALUE_BYTES: usize = 48;
 /// Functions whose result is at most a few times their arguments. It is charged once it is made.
 const GROWING: [&str; 6] = [operators::ADD, "@add", "format", "range", "flatten", "quote"];
+/// Functions that go through the whole of their arguments, however deep those are.
+const SCANNING: [&str; 9] = [
+    operators::EQUALS,
+    operators::NOT_EQUALS,
+    operators::IN,
+    "@equal",
+    "@unequal",
+    "@among",
+    "sum",
+    "contains",
+    "matches",
+];
+/// Going through this many bytes takes about as long as one turn of a loop.
+const BYTES_IN_A_STEP: usize = 1_024;
 /// Methods whose cost can be the product of their arguments' sizes. It is charged beforehand.
 const MULTIPLYING: [&str; 4] = ["replace", "join", "split", "distinct"];
 
@@ -73,6 +87,7 @@ fn charge(steps: usize, bytes: usize) -> Result<(), ExecutionError> {
 /// Declares the functions that hand on their argument as it is, without a copy.
 pub fn declare_meters(environment: &mut Env) -> Result<()> {
     environment.add_overload("@looped", "@looped", vec![DYN_TYPE], looped)?;
+    environment.add_overload("@scanned", "@scanned", vec![DYN_TYPE], scanned)?;
     Ok(environment.add_overload("@built", "@built", vec![DYN_TYPE], built)?)
 }
 
@@ -80,6 +95,11 @@ pub fn declare(context: &mut Context) -> Result<()> {
     MULTIPLYING
         .into_iter()
         .try_for_each(|method| Ok(context.add_function(&format!("@{method}"), foreseen)?))
+}
+
+/// Whether it is a call that charges for the use of a value, which must be paid at each use.
+pub fn is_toll(expression: &IdedExpr) -> bool {
+    matches!(&expression.expr, Expr::Call(call) if ["@looped", "@scanned", "@built"].contains(&call.func_name.as_str()))
 }
 
 /// Puts the calls that charge into a tree.
@@ -106,6 +126,10 @@ pub fn meter(expression: &mut IdedExpr) {
             let name = call.func_name.as_str();
             if GROWING.contains(&name) && !call.args.first().is_some_and(is_of_macro) {
                 wrap("@built", expression);
+            } else if SCANNING.contains(&name) {
+                (tree::parts(expression).into_iter())
+                    .filter(|part| !matches!(part.expr, Expr::Literal(_)))
+                    .for_each(|part| wrap("@scanned", part));
             } else if let Some(target) = call.target.take_if(|_| MULTIPLYING.contains(&name)) {
                 call.func_name.insert(0, '@');
                 call.args.insert(0, *target);
@@ -118,6 +142,10 @@ pub fn meter(expression: &mut IdedExpr) {
 fn looped<'b, 'v>(mut only: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
     let items = only[0].as_sizer().map_or(0, |it| *it.size().inner());
     charge(usize::try_from(items).unwrap_or_default(), 0).map(|()| only.remove(0))
+}
+
+fn scanned<'b, 'v>(mut only: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    charge(bytes_of(only[0].as_ref()) / BYTES_IN_A_STEP, 0).map(|()| only.remove(0))
 }
 
 fn built<'b, 'v>(mut only: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {

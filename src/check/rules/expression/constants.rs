@@ -6,7 +6,7 @@
 use cel::common::ast::{Expr, IdedExpr};
 use cel::{Context, Value};
 
-use super::budget::Spent;
+use super::budget::{self, Spent};
 use super::tree;
 
 /// Puts a variable in the place of each largest part that reads none of the `changing` names. A
@@ -23,9 +23,7 @@ struct Constants<'c, 'p, 'v> {
 impl Constants<'_, '_, '_> {
     fn settle(&mut self, expression: &mut IdedExpr, changing: &[String]) {
         let is_work = matches!(expression.expr, Expr::Call(_) | Expr::Comprehension(_));
-        // A loop is charged each time that it is gone through, wherever its items came from.
-        let is_meter = matches!(&expression.expr, Expr::Call(call) if call.func_name == "@looped");
-        if is_work && !is_meter && !reads(expression, changing) {
+        if is_work && !budget::is_toll(expression) && !reads(expression, changing) {
             let before = Spent::now();
             let Ok(value) = Value::resolve_val(expression, self.context).map(|it| it.into_owned())
             else {

@@ -233,6 +233,7 @@ mod tests {
             ("size(large.replace('x', large)) > 0".to_owned(), "bytes"),
             ("size(large.split('').join(large)) > 0 || true".to_owned(), "bytes"),
             ("large.split('').all(a, large.split('x', 2).size() > 0)".to_owned(), "bytes"),
+            ("large.split('').all(a, large.contains(a))".to_owned(), "items"),
             ("[large.split('')].all(l, l.all(a, l.exists(b, true)))".to_owned(), "items"),
         ] {
             let value = Expression::new(&source).unwrap().value([("large", &large)]);
