@@ -90,9 +90,16 @@ impl AuditLog {
         runs
     }
 
-    /// The run with this name, as it is by everything that was acknowledged before the call. It
-    /// does not wait for a large run to be read that has no bearing on it.
+    /// The run with this name, as it is by everything that was acknowledged before the call.
     pub fn run_now(&mut self, name: &str) -> Result<Run> {
+        self.refresh_for(name)?;
+        let id = self.resolve(name)?;
+        Ok(self.load(&id, Scope::default())?.run)
+    }
+
+    /// As [`Self::refresh`], but it does not wait for a large run to be read that has no bearing on
+    /// the run with this name.
+    pub fn refresh_for(&mut self, name: &str) -> Result<()> {
         let end = self.index.refresh_lightly(&self.store)?;
         let is_current = self.read(|view, chain, config| {
             // Any run may be renamed, and a new one may fit a prefix.
@@ -100,11 +107,7 @@ impl AuditLog {
             let Some(run) = view.number(id)?.filter(|_| id == name) else { return Ok(false) };
             Ok(!view.state()?.unscrubbed && !view.backlog_bears_on(run, end, chain, config)?)
         })?;
-        if !is_current {
-            self.refresh()?;
-        }
-        let id = self.resolve(name)?;
-        Ok(self.load(&id, Scope::default())?.run)
+        if is_current { Ok(()) } else { self.refresh() }
     }
 
     /// Labelled facts about a record's place in the chain.

@@ -42,7 +42,8 @@ impl Tui {
                     (Box::new(remote), id)
                 }
                 (None, Some(name)) => {
-                    let mut log = context.open()?;
+                    let mut log = context.open_as_indexed()?;
+                    log.refresh_for(&name)?;
                     let id = log.resolve(&name)?;
                     (Box::new(log), Some(id))
                 }

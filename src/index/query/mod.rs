@@ -169,8 +169,9 @@ impl Query {
         self.clauses.extend(other.clauses);
         self.phrases.extend(other.phrases);
         self.mistakes.extend(other.mistakes);
-        // A query for one run by its id always finds it.
-        let is_named = self.only_run.is_some() || other.only_run.is_some();
+        // A query for one run by its id always finds it, as one for health checks finds those.
+        let is_named =
+            self.only_run.is_some() || other.only_run.is_some() || self.names_health_checks();
         let hides_health_checks =
             (self.hides_health_checks || other.hides_health_checks) && !is_named;
         Self { is_void: self.is_void || other.is_void, hides_health_checks, ..self }

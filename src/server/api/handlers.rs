@@ -136,6 +136,7 @@ impl Handle for protocol::GetRun {
     fn handle(self, access: &mut Access, known: &Known) -> Result<Response<Body>> {
         let revisions = if self.proofs { Revisions::All } else { Revisions::Latest };
         let scope = Scope { as_ended: self.as_ended, revisions, ..Scope::default() };
+        access.log.refresh_for(&self.run)?;
         let loaded = access.run(&self.run, scope)?;
         answer::<Self>(access, known, |prover| {
             if self.proofs {

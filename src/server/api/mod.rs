@@ -78,7 +78,8 @@ impl ApiWorker {
             Some(log) => log,
             None => self.0.insert(AuditLog::open_as_indexed(&state.location, &state.config)?),
         };
-        if call.endpoint.name != protocol::GetHead::NAME {
+        // The head needs no index, and one run only a part of it.
+        if ![protocol::GetHead::NAME, protocol::GetRun::NAME].contains(&call.endpoint.name) {
             log.refresh()?;
         }
         let mut access = Access::with(call.token, log);
