@@ -14,8 +14,6 @@ use crate::text::Time;
 
 /// Runs sealed by one commit.
 const RUNS_IN_COMMIT: usize = 256;
-/// The runs that one of a server's rounds looks at. It has no time to seal more.
-const RUNS_IN_ROUND: usize = 32 * RUNS_IN_COMMIT;
 const ANY_TIME: Time = Time(u64::MAX);
 
 /// Which runs a caller seals. A server leaves the large ones to a thread of their own.
@@ -31,22 +29,19 @@ impl AuditLog {
     pub fn seal_quiet(&mut self, sizes: Sizes, interrupted: &dyn Fn() -> bool) -> Result<usize> {
         let quiet = RefCell::new(std::mem::take(&mut self.quiet));
         let (followed, mut due) = self.read(|view, chain, config| {
-            let large = view.large_unsealed(LARGE_RECORDS)?;
-            if sizes == Sizes::Large && large.is_empty() {
-                return Ok((view.state()?.position, Vec::new()));
-            }
             let waiting = view.placed_to()?;
             let behind = if waiting < chain.end()? { chain.readable(waiting)? } else { None };
             let unindexed = behind.map(|record| record.time());
             let quiet = quiet.borrow_mut().due(view, &config.sealing, unindexed)?;
             let mut due = Vec::new();
             for run in quiet.into_iter().chain(view.restated()?) {
-                let size = if large.contains(&run) { Sizes::Large } else { Sizes::Small };
+                let size = if view.row(run)?.records < LARGE_RECORDS {
+                    Sizes::Small
+                } else {
+                    Sizes::Large
+                };
                 if [Sizes::All, size].contains(&sizes) && !view.is_held_up(run)? {
                     due.push(run);
-                }
-                if sizes == Sizes::Small && due.len() >= RUNS_IN_ROUND {
-                    break;
                 }
             }
             Ok((view.state()?.position, due))

@@ -285,13 +285,6 @@ impl Tables<'_> {
         self.column(sql, [finished_before.to_sql(), unfinished_before.to_sql()])
     }
 
-    /// The runs of at least this many records that await a seal. Only one that rests can be so large.
-    pub fn large_unsealed(&self, records: usize) -> Result<Vec<RunNumber>> {
-        let sql = "SELECT number FROM runs WHERE rests_until IS NOT NULL AND records >= ?1
-                   AND (unsealed OR restated > seal)";
-        self.column(sql, [records as i64])
-    }
-
     /// Runs with records that no seal names, last touched after this time.
     pub fn unsealed_after(&self, time: Time) -> Result<Vec<RunNumber>> {
         self.column(
