@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::gathering::{Expected, gather};
@@ -209,7 +209,8 @@ pub fn check(
         if read.len() == 0 {
             read = runs.some_as_ended(&ids[done..])?.into_iter();
         }
-        let Some(run) = read.next().map(|run| gate.isolate(run, runs)) else { break };
+        let run = read.next().with_context(|| format!("run {} was not read", ids[done]))?;
+        let run = gate.isolate(run, runs);
         if run.status == Status::Erased {
             continue;
         }
