@@ -86,6 +86,8 @@ fn sealing_neither_stops_nor_hurries_when_the_clock_jumps() {
         served.send(&[root(trace, &run)]);
         sandbox.set_clock(days_ahead);
         eventually("it is sealed", || sandbox.show(&run)["sealed"] == true);
+        // `status` does not wait for the index, which has yet to reach the seal.
+        eventually("it is indexed", || sandbox.json(&["status"])["unindexed"] == 0);
         assert_eq!(sandbox.json(&["status"])["unsealed"], 1);
     }
 }
