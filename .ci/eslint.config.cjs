@@ -1,1 +1,4 @@
-module.exports = [require("@eslint/js").configs.recommended];
+module.exports = [
+  require("@eslint/js").configs.recommended,
+  { files: ["tools/verifier/*.js"], languageOptions: { globals: require("globals").browser } },
+];

@@ -20,7 +20,12 @@ CREATE TABLE runs (
     verdict TEXT,
     assignee TEXT,
     open INTEGER NOT NULL,
-    sealed INTEGER NOT NULL
+    sealed INTEGER NOT NULL,
+    -- When its last span or log was chained, whether that was long after it ended, and by when
+    -- an outsider had signed it.
+    chained TEXT,
+    late INTEGER,
+    existed_by TEXT
 );
 
 CREATE TABLE actions (

@@ -92,6 +92,10 @@ CREATE TABLE runs (
     unsealed INTEGER NOT NULL DEFAULT 0,
     seal INTEGER,
     erasure INTEGER,
+    -- For an erasure of format 1, which does not say when the run happened: when the first and the
+    -- last of the records that went with it were chained. 0 until those are known.
+    erased_from INTEGER,
+    erased_to INTEGER,
     successor INTEGER,
     sealed_members BLOB NOT NULL DEFAULT x'',
     facets TEXT NOT NULL DEFAULT '',

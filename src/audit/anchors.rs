@@ -1,18 +1,24 @@
-//! Keys and checkpoints that were kept elsewhere, and the verdict that they strengthen.
+//! Keys and checkpoints that were kept elsewhere, the keys of outsiders,
+//! and the verdict that they strengthen.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use crate::chain::{Checkpoint, Lineage, Problem, Problems, PublicKey};
+use crate::bundle::{CheckedCensus, LateRun};
+use crate::chain::{Attested, Attesters, Checkpoint, Lineage, Problem, Problems, PublicKey};
 use crate::config::read_text;
+use crate::net::tls;
+use crate::text::Time;
 
 /// Keys and checkpoints that were saved earlier, against which a log is verified.
 #[derive(Default)]
 pub struct Anchors {
     pub keys: Vec<PublicKey>,
     pub checkpoints: Vec<Checkpoint>,
+    /// One of the witnesses must have cosigned the log, and the authority timestamped it.
+    pub outsiders: Attesters,
 }
 
 impl Anchors {
@@ -47,6 +53,22 @@ impl Anchors {
         }
         Ok(anchors)
     }
+
+    /// The first file has a key on each line, and may have comments. The second is PEM.
+    pub fn with_outsiders(mut self, witnesses: Option<&Path>, ca: Option<&Path>) -> Result<Self> {
+        if let Some(path) = witnesses {
+            for (number, line) in (1..).zip(read_text(path)?.lines()) {
+                for word in line.split_whitespace().take_while(|word| !word.starts_with('#')) {
+                    let place =
+                        || format!("{}, line {number}, is no witness's key", path.display());
+                    self.outsiders.witnesses.push(word.parse().with_context(place)?);
+                }
+            }
+            ensure!(!self.outsiders.witnesses.is_empty(), "{} holds no key", path.display());
+        }
+        self.outsiders.authorities = ca.map(tls::certificates).transpose()?.unwrap_or_default();
+        Ok(self)
+    }
 }
 
 /// The file's text, or if it is JSON, the text of that member in each object.
@@ -77,13 +99,43 @@ pub struct Verdict {
     pub key_retired: bool,
     /// The size of the largest saved checkpoint that the log extends.
     pub anchored_to: Option<u64>,
+    /// The size of the largest checkpoint that a trusted witness has cosigned; who did, and when.
+    pub witnessed_to: Option<u64>,
+    pub witnessed_by: Vec<String>,
+    pub witnessed_at: Option<Time>,
+    /// The same for the timestamp of a trusted authority.
+    pub timestamped_to: Option<u64>,
+    pub timestamped_by: Option<String>,
+    pub timestamped_at: Option<Time>,
     pub problems: Problems,
+    /// What was checked is the receipt of an erasure.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub receipt: bool,
     pub origin: Option<String>,
     /// Of a bundle.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub withheld_fields: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub population: Option<PopulationVerdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late: Option<Vec<LateRun>>,
+}
+
+/// How much of its period a bundle has.
+#[derive(Default, Serialize)]
+pub struct PopulationVerdict {
+    /// It is proved that no run of the period is left out.
+    pub complete: bool,
+    /// By the signer's word, unless it is complete. Null if the bundle does not say.
+    pub omitted: Option<u64>,
+    pub narrowed: Option<bool>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    /// The bundle is of the log as it was then.
+    pub as_of: Time,
+    pub proof: Option<CheckedCensus>,
 }
 
 /// Whether what is checked may be older than the saved keys.
@@ -118,6 +170,18 @@ impl Verdict {
             return;
         };
         self.problems.add(Problem::new("key", fault));
+    }
+
+    /// Notes the signatures on a checkpoint of some size.
+    pub(super) fn take_attested(&mut self, size: u64, attested: &Attested) {
+        if let Some(first) = attested.cosignatures.first() {
+            (self.witnessed_to, self.witnessed_at) = (Some(size), Some(first.time));
+            self.witnessed_by = attested.cosignatures.iter().map(|it| it.by.clone()).collect();
+        }
+        if let Some(stamp) = &attested.timestamp {
+            (self.timestamped_to, self.timestamped_at) = (Some(size), Some(stamp.time));
+            self.timestamped_by = Some(stamp.by.clone());
+        }
     }
 
     /// `extends` says whether the log's first records give the saved root.

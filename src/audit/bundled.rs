@@ -1,4 +1,4 @@
-//! A bundle, to verify or to review.
+//! A bundle, to verify or to review; and the receipt of an erasure, to verify.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -6,17 +6,40 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::causes::Tally;
-use super::{Anchors, Listed, ListedCause, Runs, Source, Verdict, only_run};
-use crate::bundle::{self, Bundle};
-use crate::chain::{Problem, Problems};
-use crate::index::{FacetSet, Hit, Query, RunNumber, Search, SetupRow, Texts};
+use super::{Anchors, Listed, ListedCause, PopulationVerdict, Runs, Source, Verdict, only_run};
+use crate::bundle::{self, Bundle, Proven};
+use crate::chain::{Attesters, Problem, Problems, Receipt};
+use crate::config::{limits, read_text};
+use crate::index::{FacetSet, Hit, Query, RunNumber, Search, Texts};
 use crate::model::{Finding, Run, Status};
-use crate::text::in_general;
+use crate::text::{Time, in_general};
+
+/// Checks a bundle, or the receipt of an erasure.
+pub fn verify_file(path: &Path, anchors: &Anchors) -> Result<Verdict> {
+    let is_short = path.metadata().is_ok_and(|file| file.len() <= limits::RECEIPT_BYTES);
+    let text = is_short.then(|| read_text(path).ok()).flatten();
+    let Some(receipt) = text.and_then(|text| Receipt::read(&text)) else {
+        return verify_bundle(path, anchors);
+    };
+    ensure!(
+        anchors.checkpoints.is_empty() && anchors.outsiders.is_empty(),
+        "a receipt is checked with --key alone"
+    );
+    let mut verdict = Verdict { receipt: true, ..Verdict::default() };
+    match receipt.and_then(|receipt| receipt.signer()) {
+        Ok(key) if anchors.keys.is_empty() || anchors.keys.contains(&key) => {
+            (verdict.key_pinned, verdict.origin) = (!anchors.keys.is_empty(), Some(key.origin));
+        }
+        Ok(_) => verdict.problems.add(Problem::new("key", "none of the saved keys signed it")),
+        Err(problem) => verdict.problems.add(problem),
+    }
+    Ok(verdict.concluded())
+}
 
 pub fn verify_bundle(path: &Path, anchors: &Anchors) -> Result<Verdict> {
     let mut verdict = Verdict::default();
-    let proven =
-        Bundle::open(path).and_then(|mut bundle| Ok(bundle.verify(&mut verdict.problems)?));
+    let proven = Bundle::open(path)
+        .and_then(|mut bundle| Ok(bundle.verify(&anchors.outsiders, &mut verdict.problems)?));
     let proven = match proven {
         Ok(proven) => proven,
         Err(error) => {
@@ -43,7 +66,27 @@ pub fn verify_bundle(path: &Path, anchors: &Anchors) -> Result<Verdict> {
         "the bundle, made at {} records, holds no proof for the checkpoints given; export it again with --checkpoint FILE",
         proven.checkpoint.size
     );
+    (verdict.witnessed_to, verdict.witnessed_at) = proven.dated.witnessed.unzip();
+    verdict.take_attested(proven.checkpoint.size, &proven.dated.own);
+    verdict.population = Some(population(&proven, verdict.problems.is_empty()));
+    verdict.late = Some(proven.late);
     Ok(verdict.concluded())
+}
+
+fn population(proven: &Proven, is_intact: bool) -> PopulationVerdict {
+    let (stated, as_of) = (proven.contents.population.as_ref(), proven.contents.created);
+    let until = stated.and_then(|it| it.until);
+    // A store that was rolled back can still give a sound bundle of an earlier day.
+    let is_outdated = until.is_some_and(|until| as_of < until && until < Time::now());
+    PopulationVerdict {
+        complete: is_intact && proven.census.is_some() && !is_outdated,
+        omitted: stated.filter(|it| it.narrowed || proven.census.is_some()).map(|it| it.omitted),
+        narrowed: stated.map(|it| it.narrowed),
+        since: stated.and_then(|it| it.since),
+        until,
+        as_of,
+        proof: proven.census.clone(),
+    }
 }
 
 /// The runs of a bundle, as its `runs.jsonl` has them.
@@ -55,7 +98,7 @@ impl BundledRuns {
         let mut bundle = Bundle::open(path)?;
         let mut problems = Problems::default();
         let mut runs = Vec::new();
-        let fatal = bundle.verify(&mut problems).err();
+        let fatal = bundle.verify(&Attesters::default(), &mut problems).err();
         problems.extend(fatal);
         bundle.lines(bundle::RUNS, |line| {
             let mut run: Run = serde_json::from_slice(line).map_err(|cause| cause.to_string())?;
@@ -69,7 +112,7 @@ impl BundledRuns {
             runs.push(run);
             Ok(())
         })?;
-        runs.sort_by_key(|run| std::cmp::Reverse((run.timestamps.start, run.timestamps.end)));
+        runs.sort_by_key(|run| std::cmp::Reverse(run.period()));
         Ok(Self(runs))
     }
 }
@@ -81,8 +124,7 @@ impl Runs for BundledRuns {
 
     fn find(&mut self, search: &Search) -> Result<Vec<Hit>> {
         let hit = |(number, run): (RunNumber, &Run)| {
-            let [start, end] =
-                [run.timestamps.start, run.timestamps.end].map(Option::unwrap_or_default);
+            let [start, end] = run.period();
             let texts =
                 if search.query.has_words() { Texts::of_run(run) } else { Texts::default() };
             let matches =
@@ -102,14 +144,8 @@ impl Runs for BundledRuns {
     fn causes(&mut self, search: &Search) -> Result<Vec<ListedCause>> {
         let mut tally = Tally::default();
         let matching: HashSet<RunNumber> = self.find(search)?.iter().map(|hit| hit.run).collect();
-        for Hit { run: number, start, end, arrived, .. } in self.find(&Search::default())? {
-            let run = &self.0[number as usize];
-            let (setup, trouble) = (&run.setup().0, run.trouble(arrived));
-            tally.add(
-                SetupRow { run: number, start, end, setup, trouble },
-                search,
-                matching.contains(&number),
-            );
+        for (number, run) in (0..).zip(&self.0) {
+            tally.add_run(run, search, matching.contains(&number));
         }
         Ok(tally.finish())
     }

@@ -51,7 +51,9 @@ impl AuditLog {
     fn events(&self) -> Result<Vec<Event>> {
         let chain = self.store.snapshot()?;
         let mut events = Vec::new();
-        for action in (1..).map_while(|number| Action::try_from(number).ok()) {
+        let actions = (1..).map_while(|number| Action::try_from(number).ok());
+        // An attestation comes every minute, and would bury the rest.
+        for action in actions.filter(|&action| action != Action::Attestation) {
             events.extend(checked(&chain, action)?.into_iter().map(|(record, admin)| Event {
                 record: record.position,
                 time: record.time(),

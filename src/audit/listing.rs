@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Anchors, AuditLog, ListedCause, Mentions, Scope, Sizes};
+use super::{Anchors, AuditLog, Duplicates, ListedCause, Mentions, Scope, Sizes};
 use crate::chain::{Checkpoint, Position, Problems};
 use crate::index::{Field, Hit, Query, RunNumber, Search, Snippet, Texts, View};
-use crate::mask::Masker;
-use crate::model::{NewNote, Run, Summary};
+use crate::mask::{Masker, Recipient};
+use crate::model::{NewNote, Run, Status, Summary};
 
 /// A line of a list.
 #[derive(Clone, Debug)]
@@ -47,11 +47,20 @@ pub trait Runs: Send {
         rows.filter_map(|row| row.map(|row| Some(row?.id)).transpose()).collect()
     }
 
+    /// How many of the matching runs were erased. Of a query, only their ids can still match.
+    fn count_erased(&mut self, search: &Search) -> Result<usize> {
+        let erased = Query::any_of([(Field::Status, Status::Erased.name())]);
+        let query = search.query.clone().and(erased);
+        Ok(self.find(&Search { query, limit: None, ..search.clone() })?.len())
+    }
+
     /// What to tell a user whose search found nothing.
     fn why_none(&mut self, search: &Search) -> Result<&'static str> {
         let probes = search.query.clone().and(Query::any_of([(Field::Is, Field::HEALTH_CHECK)]));
         let probes = self.find(&Search { query: probes, limit: Some(1), ..search.clone() })?;
-        Ok(if probes.is_empty() {
+        Ok(if self.count_erased(search)? > 0 {
+            "the runs that match were erased"
+        } else if probes.is_empty() {
             "no run matches"
         } else {
             "all the runs are health checks, which only `is:health-check` lists"
@@ -139,6 +148,8 @@ pub struct Download<'r> {
     pub format: &'static str,
     pub mask: bool,
     pub mentions: Mentions,
+    pub duplicates: Duplicates,
+    pub recipient: Option<&'r Recipient>,
     /// A bundle proves that it extends these.
     pub checkpoints: &'r [Checkpoint],
 }
@@ -147,6 +158,8 @@ pub struct Download<'r> {
 pub struct Downloaded {
     pub runs: u64,
     pub set_apart: u64,
+    /// That outsiders did not sign.
+    pub warnings: Vec<String>,
 }
 
 /// A run's line, masked if there is a mask. Only the whole run tells all that must be hidden in it.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::attest::chained;
 use super::gather::{Gathered, Gatherer, Revisions};
 use super::{AuditLog, Mistake, is_tampering};
 use crate::analysis::ledgers::Ledgers;
@@ -12,8 +13,8 @@ use crate::chain::format::Source;
 use crate::chain::{Kind, Position, Problem, Problems, Record};
 use crate::index::{EarlierRun, Reconciled, Turn};
 use crate::model::facts::Carried;
-use crate::model::{Effect, Run};
-use crate::text::non_empty;
+use crate::model::{Chained, Effect, Run};
+use crate::text::{Time, non_empty};
 
 /// A run with the records that it was built from.
 pub struct Loaded {
@@ -23,6 +24,8 @@ pub struct Loaded {
     pub seals: Vec<Record>,
     pub erasure: Option<Record>,
     pub problems: Problems,
+    /// The positions of the attestations by which it is dated.
+    pub attestations: Vec<Position>,
     /// The ledger imports and the other runs that its findings rest on.
     pub coverage: Vec<Record>,
     pub ledgers: Ledgers,
@@ -173,6 +176,17 @@ impl Gatherer<'_> {
                 Run { erasure: Run::erased(id, erasure.as_ref()).erasure, ..run }
             }
         };
+        let mut attestations = Vec::new();
+        // A check reads many runs together, and no rule looks at this.
+        if !scope.as_ended && problems.is_empty() {
+            match self.dating(&gathered, run.timestamps.end) {
+                Ok(dating) => (run.chained, attestations) = dating,
+                Err(error) if is_tampering(&error) => {
+                    problems.add(Problem::new("attestation", format!("{error:#}")));
+                }
+                Err(error) => return Err(error),
+            }
+        }
         run.verified = problems.is_empty();
         run.problems = problems.iter().map(Problem::to_string).collect();
         let Gathered { members, seals, erasure, .. } = gathered;
@@ -182,11 +196,24 @@ impl Gatherer<'_> {
             seals: seals.into_iter().map(|(record, _)| record).collect(),
             erasure,
             problems,
+            attestations,
             coverage,
             ledgers,
             neighbours: context.neighbours,
             earlier: context.earlier,
         }))
+    }
+
+    fn dating(
+        &self,
+        run: &Gathered,
+        end: Option<Time>,
+    ) -> Result<(Option<Chained>, Vec<Position>)> {
+        let Some(erased) = run.number.filter(|_| run.members.records.is_empty()) else {
+            return chained(self.chain, &run.members.records, end);
+        };
+        let times = self.view.chaining_of_erased(erased)?;
+        Ok((times.map(|times| Chained::new(times, [None; 2], None)), Vec::new()))
     }
 
     fn explain(

@@ -5,9 +5,12 @@
 
 mod access;
 mod anchors;
+mod attest;
 mod backup;
 mod bundled;
 mod causes;
+mod census;
+mod duplicates;
 mod erase;
 mod error;
 mod gather;
@@ -38,9 +41,12 @@ use rustc_hash::FxHashMap;
 
 pub use crate::store::{Head, Location, Queue, Rewrite, Stored, Target, Threshold};
 pub use access::{Access, ListedRow};
-pub use anchors::{Anchors, LogAge, Verdict};
-pub use bundled::{BundledRuns, verify_bundle};
-pub use causes::{Leaning, ListedCause};
+pub use anchors::{Anchors, LogAge, PopulationVerdict, Verdict};
+pub use attest::{Anchored, Answered, Outsiders, Reply};
+pub use bundled::{BundledRuns, verify_bundle, verify_file};
+pub use causes::{Leaning, ListedCause, Tally};
+pub use census::{CensusOrder, NamedOther, TakenCensus};
+pub use duplicates::Duplicates;
 pub use erase::{Erased, Order, Plan, Remnant, Selection};
 pub use error::{Mistake, is_mistake, is_tampering, is_transient};
 pub use gather::Revisions;
@@ -61,7 +67,7 @@ pub use verify::verify_store;
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::chain::{Draft, Kind, Position};
-use crate::config::{Config, limits};
+use crate::config::{Config, LogOrigin, limits};
 use crate::index::{Index, Query, RunNumber, Search, View};
 use crate::mask::Masker;
 use crate::store::{self, Snapshot, Store, Writer};
@@ -122,8 +128,23 @@ impl AuditLog {
     /// Opens the store for writing, and makes it first if there is none. Does not wait for the index.
     pub fn create(location: &Location, config: &Config) -> Result<Self> {
         Masker::for_ingest(config)?;
-        let writer = Some(Writer::open_or_create(location)?);
-        Ok(Self { writer, ..Self::open_as_indexed(location, config)? })
+        let origin = config.checkpoints.origin.as_ref().map(|origin| origin.0.as_str());
+        let writer = Some(Writer::open_or_create(location, origin)?);
+        let log = Self { writer, ..Self::open_as_indexed(location, config)? };
+        log.check_origin()?;
+        Ok(log)
+    }
+
+    /// Fails if the settings give the log another name than the one that it was made with.
+    fn check_origin(&self) -> Result<()> {
+        let Some(LogOrigin(wanted)) = &self.config.checkpoints.origin else { return Ok(()) };
+        let own = self.head()?.checkpoint.origin;
+        ensure!(
+            own == *wanted,
+            "checkpoints.origin is {wanted}, but this log and its key were made as {own}, and a log keeps its name; \
+             remove the setting, or begin a new store with a new key"
+        );
+        Ok(())
     }
 
     /// Throws away the indexes of all releases and settings, and builds this one's again.

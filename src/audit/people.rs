@@ -1,6 +1,6 @@
 //! Tells a person's own runs from other people's that merely mention her.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -80,7 +80,7 @@ impl Sessions {
 impl Gatherer<'_> {
     pub(super) fn sessions(&self) -> Result<Sessions> {
         let mut sessions: HashMap<String, BTreeSet<String>> = HashMap::new();
-        self.view.each_run_in_a_session(|_, facets| {
+        self.view.each_run_with(Field::Session, |_, facets| {
             for session in facets.values(Field::Session) {
                 sessions
                     .entry(session.to_owned())
@@ -194,7 +194,7 @@ impl Gatherer<'_> {
         let sought = Vec::from_iter(search.query.users());
         let mut turns = Vec::new();
         if !sought.is_empty() {
-            self.view.each_run_in_a_session(|hit, facets| {
+            self.view.each_run_with(Field::Session, |hit, facets| {
                 let is_hers =
                     || sessions.users_of(facets).iter().any(|user| sought.contains(&user.as_str()));
                 if facets.values(Field::User).next().is_none()
@@ -210,6 +210,25 @@ impl Gatherer<'_> {
 }
 
 impl AuditLog {
+    /// The ids of the runs that match exactly and are the sought user's own, oldest first.
+    pub fn find_own(&mut self, search: &Search) -> Result<Vec<String>> {
+        self.read_with_text(|view, chain, config| {
+            let own = Gatherer { view, chain, config }.sort_exactly(search)?.own;
+            Ok(own.into_iter().map(|found| found.id).collect())
+        })
+    }
+
+    /// The id of every user that any run names.
+    pub fn users(&mut self) -> Result<HashSet<String>> {
+        self.read(|view, _, _| {
+            let mut users = HashSet::new();
+            view.each_run_with(Field::User, |_, facets| {
+                users.extend(facets.values(Field::User).map(str::to_owned));
+            })?;
+            Ok(users)
+        })
+    }
+
     /// The ids of the matching runs, oldest first, and how many of other people's were left out.
     pub fn find_for_export(
         &mut self,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::AuditLog;
-use crate::chain::{Checkpoint, Hash, Kind, Problem, Record, Signer, merkle};
+use crate::chain::{Checkpoint, Hash, Kind, Position, Problem, Record, Signer, merkle};
 use crate::store::{Head, Snapshot, Tree};
 
 /// The chain as of one moment, for making proofs.
@@ -36,6 +36,11 @@ impl AuditLog {
 impl<'c> Prover<'c> {
     pub fn head(&self) -> Result<&'c Head> {
         Ok(self.chain.head()?)
+    }
+
+    /// As it is stored. A proof of its inclusion shows whether it is authentic.
+    pub fn record(&self, position: Position) -> Result<Record> {
+        Ok(self.chain.record(position)?)
     }
 
     /// A counter that changes whenever any run may have, and not when one is only read.

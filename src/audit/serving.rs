@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::{AuditLog, Grants};
 use crate::chain::format::admin::Action;
-use crate::chain::{Hash, Kind, Position};
+use crate::chain::{Hash, Kind, Position, PublicKey};
 use crate::store::{self, Head, Location, Queue, Store, Writer};
 
 /// A store without its index, for work that needs only the chain.
@@ -31,6 +31,11 @@ impl ChainOnly {
     /// Puts a new signing key in force, and destroys the old one.
     pub fn rotate_key(location: &Location) -> Result<()> {
         Ok(Writer::open(location)?.rotate_key().map(drop)?)
+    }
+
+    /// The key that the next rotation will put in force.
+    pub fn next_key(location: &Location) -> Result<PublicKey> {
+        Ok(Writer::open(location)?.next_key()?)
     }
 
     pub fn head(&self) -> Result<Head> {

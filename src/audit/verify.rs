@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 
 use super::anchors::saved_problem;
+use super::attest::check_kept;
 use super::{Anchors, Verdict};
 use crate::analysis::Grouped;
 use crate::chain::format::Audit;
@@ -65,6 +66,9 @@ fn check(
         frozen.compare(&chain, &regrouping, &mut verdict.problems)?;
     }
     check_anchors(&chain, anchors, verdict)?;
+    if let Err(error) = check_kept(&chain, &anchors.outsiders, verdict) {
+        verdict.problems.add(error.downcast()?);
+    }
     Ok(has_data)
 }
 

@@ -84,10 +84,17 @@ impl Bundle {
     }
 
     pub(super) fn text(&mut self, name: &str) -> Result<String, Problem> {
-        let mut text = String::new();
-        let read =
-            self.file(name)?.take(limits::BUNDLE_LINE_BYTES as u64).read_to_string(&mut text);
-        read.map(|_| text).map_err(|cause| Problem::new(name, cause))
+        String::from_utf8(self.bytes(name)?).map_err(|cause| Problem::new(name, cause))
+    }
+
+    pub(super) fn bytes(&mut self, name: &str) -> Result<Vec<u8>, Problem> {
+        let mut bytes = Vec::new();
+        let read = self.file(name)?.take(limits::BUNDLE_LINE_BYTES as u64).read_to_end(&mut bytes);
+        read.map(|_| bytes).map_err(|cause| Problem::new(name, cause))
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.zip.index_for_name(name).is_some()
     }
 
     pub(super) fn sha256(&mut self, name: &str) -> Result<String, Problem> {
@@ -116,7 +123,7 @@ impl Bundle {
             .collect())
     }
 
-    fn file(&mut self, name: &str) -> Result<impl io::Read, Problem> {
+    pub(super) fn file(&mut self, name: &str) -> Result<impl io::Read, Problem> {
         self.zip.by_name(name).map_err(|cause| match cause {
             zip::result::ZipError::FileNotFound => {
                 Problem::new(name, "it is missing from the bundle")

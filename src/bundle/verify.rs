@@ -1,17 +1,16 @@
 //! Checks a bundle with nothing but the bundle.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::io::BufReader;
 
-use prost::Message;
-
-use super::entry::Opened;
+use super::attested::CLOCK_SLACK;
+use super::census::Taking;
+use super::records::Records;
 use super::{
-    Bundle, CHECKPOINT, CONTENTS, Contents, Entry, FORMAT, ListedRun, MANIFEST, MANIFEST_TITLE,
-    RECORDS, REPORT, RUNS,
+    Bundle, CHECKPOINT, CONTENTS, CheckedCensus, Contents, Dated, FORMAT, HEADERS, LateRun,
+    MANIFEST, MANIFEST_TITLE, Population, RECORDS, REPORT, RUNS,
 };
-use crate::chain::format::admin::Action;
-use crate::chain::format::{Admin, Audit, Key};
-use crate::chain::{Checkpoint, Hash, Kind, Lineage, Position, Problem, Problems, Seal, merkle};
+use crate::chain::{Attesters, Checkpoint, Hash, Lineage, Problem, Problems, merkle};
 
 /// What a bundle holds. It is established only if no problem was found.
 pub struct Proven {
@@ -20,24 +19,19 @@ pub struct Proven {
     pub contents: Contents,
     pub records: u64,
     pub withheld_fields: u64,
-}
-
-#[derive(Default)]
-struct Records {
-    lineage: Lineage,
-    /// Each record's link, and the position of its source.
-    links: BTreeMap<Position, (Hash, Position)>,
-    seals: BTreeMap<Position, Audit>,
-    /// The runs that each erasure record names.
-    erasures: BTreeMap<Position, Vec<String>>,
-    /// Records with a withheld field, which may be a masked id.
-    partial: BTreeSet<Position>,
-    withheld_fields: u64,
+    pub dated: Dated,
+    pub late: Vec<LateRun>,
+    /// Present if it proves that no run of its period is left out.
+    pub census: Option<CheckedCensus>,
 }
 
 impl Bundle {
     /// An error is a problem after which nothing more can be checked.
-    pub fn verify(&mut self, problems: &mut Problems) -> Result<Proven, Problem> {
+    pub fn verify(
+        &mut self,
+        trusted: &Attesters,
+        problems: &mut Problems,
+    ) -> Result<Proven, Problem> {
         let manifest = self.manifest()?;
         self.verify_files(&manifest.text, problems)?;
         let checkpoint: Checkpoint =
@@ -48,7 +42,7 @@ impl Bundle {
         let mut records = Records::default();
         self.lines(RECORDS, |line| {
             let entry = serde_json::from_slice(line).map_err(|cause| cause.to_string())?;
-            problems.extend(records.add(&entry, &checkpoint).err());
+            problems.extend(records.add(&entry, line.len() as u64, &checkpoint).err());
             Ok(())
         })?;
         problems.extend(
@@ -60,9 +54,38 @@ impl Bundle {
         if contents.runs.is_empty() {
             problems.add(Problem::new(CONTENTS, "it lists no run"));
         }
-        problems.extend(contents.runs.iter().filter_map(|run| records.check_run(run).err()));
-        let Records { lineage, links, withheld_fields, .. } = records;
-        Ok(Proven { checkpoint, lineage, contents, records: links.len() as u64, withheld_fields })
+        let mut listed = Vec::new();
+        for run in &contents.runs {
+            match records.check_run(run) {
+                Ok(sealed) => listed.extend(sealed.map(|sealed| (run, sealed))),
+                Err(problem) => problems.add(problem),
+            }
+        }
+        // Over records that do not hold, the census would only repeat the same fault in other words.
+        let population = contents.population.as_ref().filter(|_| problems.is_empty());
+
+        let dated = self.dated(&checkpoint, trusted)?;
+        problems.extend(dated.shortfalls(trusted, contents.created));
+        let late = listed.iter().filter_map(|(run, it)| dated.if_late(run, it, &records)).collect();
+
+        let signed = dated.own.times().max().unwrap_or_default();
+        let as_of = contents.created.max(signed.minus(CLOCK_SLACK));
+        let census = match population {
+            None | Some(Population { narrowed: true, .. }) => None,
+            Some(population @ Population { census: Some(census), omitted: 0, .. }) => {
+                let (checkpoint, records, listed) = (&checkpoint, &records, &listed[..]);
+                let taking = Taking { population, census, checkpoint, records, listed, as_of };
+                let checked = taking.check(&mut BufReader::new(self.file(HEADERS)?));
+                checked.map_err(|problem| problems.add(problem)).ok()
+            }
+            Some(_) => {
+                problems.add(Problem::new(CONTENTS, "it claims a whole period, with no proof"));
+                None
+            }
+        };
+        let Records { lineage, all, withheld_fields, .. } = records;
+        let records = all.len() as u64;
+        Ok(Proven { checkpoint, lineage, contents, records, withheld_fields, dated, late, census })
     }
 
     fn verify_files(&mut self, manifest: &str, problems: &mut Problems) -> Result<(), Problem> {
@@ -92,75 +115,6 @@ impl Bundle {
             }
         }
         Ok(())
-    }
-}
-
-impl Records {
-    fn add(&mut self, entry: &Entry, checkpoint: &Checkpoint) -> Result<(), Problem> {
-        let Opened { record, withheld } = entry.proved(checkpoint)?;
-        let position = record.position;
-        if self.links.insert(position, (record.link, record.source())).is_some() {
-            return Err(Problem::at(position, "it stands in the bundle twice"));
-        }
-        self.withheld_fields += withheld;
-        self.partial.extend((withheld > 0).then_some(position));
-        let body = record.body().map_or(&[][..], |body| body);
-        let malformed = |_| Problem::at(position, "its body is malformed");
-        match record.kind() {
-            Kind::Key => self.lineage.extend(
-                position,
-                &record.previous,
-                &Key::decode(body).map_err(malformed)?,
-            )?,
-            Kind::Audit => _ = self.seals.insert(position, Audit::decode(body).map_err(malformed)?),
-            Kind::Admin => {
-                let admin = Admin::decode(body).map_err(malformed)?;
-                self.erasures
-                    .extend((admin.action() == Action::Erasure).then_some((position, admin.runs)));
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Shows that no member of the run's seal was left out.
-    fn check_run(&self, run: &ListedRun) -> Result<(), Problem> {
-        let check_name = |position, named: &[String]| {
-            let is_withheld =
-                named.iter().all(String::is_empty) && self.partial.contains(&position);
-            let other = || {
-                Problem::at(position, format!("it is of another run than {}", run.correlation_id))
-            };
-            (is_withheld || named.contains(&run.correlation_id)).then_some(()).ok_or_else(other)
-        };
-        if let Some(erased) = self.erasures.get(&run.record) {
-            return check_name(run.record, erased);
-        }
-        let mut revisions = Vec::new();
-        let mut position = run.record;
-        loop {
-            let audit =
-                self.seals.get(&position).filter(|audit| Position(audit.previous) < position);
-            let audit = audit.ok_or_else(|| {
-                Problem::at(position, format!("the seal of run {} is missing", run.correlation_id))
-            })?;
-            check_name(position, std::slice::from_ref(&audit.correlation_id))?;
-            revisions.push((position, audit));
-            position = Position(audit.previous);
-            if position == Position::ZERO {
-                break;
-            }
-        }
-        let mut seal = Seal::default();
-        revisions.iter().rev().try_for_each(|(position, audit)| seal.apply(*position, audit))?;
-        seal.check_digest(revisions[0].1, |member| Some(self.links.get(&member)?.0))?;
-        let mut sources = seal.members.iter().map(|member| self.links[member].1);
-        match sources.find(|source| !self.links.contains_key(source)) {
-            Some(source) => {
-                Err(Problem::at(source, "missing, though a member of a run refers to it"))
-            }
-            None => Ok(()),
-        }
     }
 }
 

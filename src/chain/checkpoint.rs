@@ -16,7 +16,7 @@ const SIGNATURE_MARK: &str = "— ";
 /// Why a text is not a valid signed note, checkpoint or key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct SignedNoteError(&'static str);
+pub struct SignedNoteError(pub(super) &'static str);
 
 /// A log's public key. Written as `origin+id+key`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,16 +42,39 @@ impl PublicKey {
     }
 
     pub fn id(&self) -> [u8; 4] {
+        self.id_as(ED25519)
+    }
+
+    /// The id that it has as a key of some type, which says how it signs.
+    pub(super) fn id_as(&self, key_type: u8) -> [u8; 4] {
         let digest =
-            Sha256::digest([self.origin.as_bytes(), &[b'\n', ED25519], self.bytes()].concat());
+            Sha256::digest([self.origin.as_bytes(), &[b'\n', key_type], self.bytes()].concat());
         [digest[0], digest[1], digest[2], digest[3]]
+    }
+
+    pub(super) fn written_as(&self, key_type: u8) -> String {
+        let key = BASE64_STANDARD.encode([&[key_type][..], self.bytes()].concat());
+        format!("{}+{}+{key}", self.origin, hex::encode(self.id_as(key_type)))
+    }
+
+    /// Reads `name+id+key`. `None` if the key is of another type.
+    pub(super) fn read_as(text: &str, key_type: u8) -> Result<Option<Self>, SignedNoteError> {
+        const FORM: SignedNoteError = SignedNoteError("it does not have the form name+id+key");
+        let (name, rest) = text.split_once('+').ok_or(FORM)?;
+        let (id, encoded) = rest.split_once('+').ok_or(FORM)?;
+        let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| FORM)?;
+        let Some(bytes) = bytes.strip_prefix(&[key_type]) else { return Ok(None) };
+        let key = Self::new(name, bytes)?;
+        if hex::encode(key.id_as(key_type)) != id {
+            return Err(SignedNoteError("its id does not match its name and key"));
+        }
+        Ok(Some(key))
     }
 }
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = BASE64_STANDARD.encode([&[ED25519][..], self.bytes()].concat());
-        write!(f, "{}+{}+{key}", self.origin, hex::encode(self.id()))
+        f.write_str(&self.written_as(ED25519))
     }
 }
 
@@ -59,15 +82,7 @@ impl FromStr for PublicKey {
     type Err = SignedNoteError;
 
     fn from_str(text: &str) -> Result<Self, SignedNoteError> {
-        const FORM: SignedNoteError = SignedNoteError("it does not have the form origin+id+key");
-        let (origin, rest) = text.split_once('+').ok_or(FORM)?;
-        let (id, encoded) = rest.split_once('+').ok_or(FORM)?;
-        let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| FORM)?;
-        let key = Self::new(origin, bytes.strip_prefix(&[ED25519]).ok_or(FORM)?)?;
-        if hex::encode(key.id()) != id {
-            return Err(SignedNoteError("its id does not match its origin and key"));
-        }
-        Ok(key)
+        Self::read_as(text, ED25519)?.ok_or(SignedNoteError("it is not a log's key"))
     }
 }
 
@@ -113,10 +128,26 @@ impl Signer {
 pub struct SignedNote {
     pub text: String,
     /// Each signer's name, with its key id and signature. Witnesses may have added theirs.
-    signatures: Vec<(String, Vec<u8>)>,
+    pub(super) signatures: Vec<(String, Vec<u8>)>,
 }
 
 impl SignedNote {
+    /// Reads notes that stand one after another, as they do in a file that a person keeps: stray
+    /// blank lines, indentation and line endings do not matter.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, SignedNoteError> {
+        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
+        let mut notes = Vec::new();
+        while lines.peek().is_some() {
+            let mut take = |signatures: bool| -> String {
+                let wanted =
+                    || lines.next_if(|line| line.starts_with(SIGNATURE_MARK) == signatures);
+                std::iter::from_fn(wanted).flat_map(|line| [line, "\n"]).collect()
+            };
+            notes.push(format!("{}\n{}", take(false), take(true)).parse()?);
+        }
+        Ok(notes)
+    }
+
     pub fn is_signed_by(&self, key: &PublicKey) -> bool {
         let mut own = self.signatures.iter().filter(|(name, _)| *name == key.origin);
         own.any(|(_, bytes)| {
@@ -165,20 +196,19 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Reads checkpoints that stand one after another, as they do in a file that a person keeps:
-    /// stray blank lines, indentation and line endings do not matter.
+    /// Reads a file of them, as [`SignedNote::parse_all`] does.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, SignedNoteError> {
-        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
-        let mut checkpoints = Vec::new();
-        while lines.peek().is_some() {
-            let mut take = |signatures: bool| -> String {
-                let wanted =
-                    || lines.next_if(|line| line.starts_with(SIGNATURE_MARK) == signatures);
-                std::iter::from_fn(wanted).flat_map(|line| [line, "\n"]).collect()
-            };
-            checkpoints.push(format!("{}\n{}", take(false), take(true)).parse()?);
-        }
-        Ok(checkpoints)
+        SignedNote::parse_all(text)?.into_iter().map(Self::of).collect()
+    }
+
+    fn of(note: SignedNote) -> Result<Self, SignedNoteError> {
+        let mut lines = note.text.lines();
+        let origin = lines.next().unwrap_or_default().to_owned();
+        let size = lines.next().and_then(|line| line.parse().ok());
+        let root = lines.next().and_then(|line| BASE64_STANDARD.decode(line).ok()?.try_into().ok());
+        let size = size.ok_or(SignedNoteError("its second line is not a number of records"))?;
+        let root = root.ok_or(SignedNoteError("its third line is not a hash in base64"))?;
+        Ok(Self { origin, size, root, note })
     }
 }
 
@@ -192,14 +222,7 @@ impl FromStr for Checkpoint {
     type Err = SignedNoteError;
 
     fn from_str(text: &str) -> Result<Self, SignedNoteError> {
-        let note: SignedNote = text.parse()?;
-        let mut lines = note.text.lines();
-        let origin = lines.next().unwrap_or_default().to_owned();
-        let size = lines.next().and_then(|line| line.parse().ok());
-        let root = lines.next().and_then(|line| BASE64_STANDARD.decode(line).ok()?.try_into().ok());
-        let size = size.ok_or(SignedNoteError("its second line is not a number of records"))?;
-        let root = root.ok_or(SignedNoteError("its third line is not a hash in base64"))?;
-        Ok(Self { origin, size, root, note })
+        Self::of(text.parse()?)
     }
 }
 

@@ -197,6 +197,43 @@ pub fn verify_consistency(old: (u64, &Hash), new: (u64, &Hash), mut proof: &[Has
     siblings.len() == proof.len() && old_root == *old.1 && new_root == *new.1
 }
 
+/// The hashes of the largest subtrees that lie outside a range of leaves, from left to right. With
+/// the range's links they give the root.
+pub fn prove_range<N: Nodes>(
+    range: &Range<u64>,
+    leaves: Range<u64>,
+    nodes: &mut N,
+) -> Result<Vec<Hash>, N::Error> {
+    if is_apart(range, &leaves) {
+        return Ok(vec![subtree(leaves, nodes)?]);
+    } else if range.start <= leaves.start && leaves.end <= range.end {
+        return Ok(Vec::new());
+    }
+    let (left, right) = split(&leaves);
+    Ok([prove_range(range, left, nodes)?, prove_range(range, right, nodes)?].concat())
+}
+
+/// The hash over `leaves` that such a proof leads to. `None` if it or the links run out.
+pub fn root_of_range(
+    range: &Range<u64>,
+    leaves: Range<u64>,
+    links: &mut impl Iterator<Item = Hash>,
+    proof: &mut impl Iterator<Item = Hash>,
+) -> Option<Hash> {
+    if is_apart(range, &leaves) {
+        return proof.next();
+    } else if leaves.end - leaves.start == 1 {
+        return Some(leaf(&links.next()?));
+    }
+    let (left, right) = split(&leaves);
+    let left = root_of_range(range, left, links, proof)?;
+    Some(parent(&left, &root_of_range(range, right, links, proof)?))
+}
+
+fn is_apart(one: &Range<u64>, other: &Range<u64>) -> bool {
+    one.start.max(other.start) >= one.end.min(other.end)
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::HashMap;
@@ -264,6 +301,22 @@ mod tests {
             assert!(
                 !spoilt(&proof).iter().any(|proof| verify_consistency(trees.0, trees.1, proof))
             );
+        }
+    }
+
+    #[test]
+    fn every_range_is_proved_with_its_own_links_alone() {
+        let (mut nodes, roots) = tree();
+        for size in [1, 2, 7, 16, 37] {
+            for range in (0..size).flat_map(|start| (start + 1..=size).map(move |end| start..end)) {
+                let proof = prove_range(&range, 0..size, &mut nodes).unwrap();
+                let root = |shift| {
+                    let links = &mut range.clone().map(|position| link(position + shift));
+                    root_of_range(&range, 0..size, links, &mut proof.iter().copied())
+                };
+                assert_eq!(root(0), Some(roots[size as usize]), "{range:?} of {size}");
+                assert_ne!(root(1), root(0));
+            }
         }
     }
 

@@ -2,27 +2,34 @@
 //!
 //! `docs/format.md` specifies every hashed and signed byte.
 
+mod attestation;
 mod checkpoint;
 mod closing;
+mod cosignature;
 pub mod hash;
 mod keys;
 pub mod merkle;
 mod position;
 mod problem;
+mod receipt;
 mod record;
 mod seal;
+pub mod timestamp;
 
 /// The messages of `proto/runproof/v1/record.proto`.
 pub mod format {
     include!(concat!(env!("OUT_DIR"), "/runproof.v1.rs"));
 }
 
+pub use attestation::{Attestation, Attested, Attesters, Signed};
 pub use checkpoint::{Checkpoint, PublicKey, SignedNote, SignedNoteError, Signer};
+pub use cosignature::WitnessKey;
 pub use format::{Header, Kind};
 pub use hash::Hash;
 pub use keys::Lineage;
 pub use position::Position;
 pub use problem::{Problem, Problems};
+pub use receipt::Receipt;
 pub use record::{Content, Draft, FORMAT_VERSION, Record};
 pub use seal::Seal;
 

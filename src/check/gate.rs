@@ -37,6 +37,8 @@ pub struct Report {
     pub result: CheckResult,
     pub checked: usize,
     pub failed: usize,
+    /// Runs that match, and that can no longer be judged.
+    pub erased: usize,
     pub runs: Vec<Judged>,
     pub objectives: Vec<Budget>,
     /// What was expected and is not there.
@@ -256,6 +258,7 @@ pub fn check(
         result,
         checked: judged.len(),
         failed: judged.iter().filter(|run| run.result == CheckResult::Failed).count(),
+        erased: if expected.names_all(search) { 0 } else { runs.count_erased(search)? },
         runs: judged,
         objectives,
         missing,

@@ -29,6 +29,13 @@ pub struct Expected {
     pub wait: Option<Duration>,
 }
 
+impl Expected {
+    /// Runs that are named, and no query, mean those runs alone.
+    pub(super) fn names_all(&self, search: &Search) -> bool {
+        search.query.is_empty() && !self.ids.is_empty()
+    }
+}
+
 /// The runs that match, at one moment.
 #[derive(Default)]
 struct Census {
@@ -69,8 +76,7 @@ pub(super) fn gather(
     let narrowed =
         |query: Query| Search { query: search.query.clone().and(query), ..search.clone() };
     let named = |ids: &[String]| Query::any_of(ids.iter().map(|id| (Field::Run, id.as_str())));
-    // Runs that are named, and no query, mean those runs alone.
-    let is_named = search.query.is_empty() && !expected.ids.is_empty();
+    let is_named = expected.names_all(search);
     let mut whole = if is_named { narrowed(named(&expected.ids)) } else { search.clone() };
     whole.query = whole.query.without_health_checks();
     let began = Instant::now();

@@ -140,10 +140,16 @@ fn print(out: &mut Output, report: &Report, store: Option<&str>) -> Result<()> {
     let missed = (missed > 0).then(|| format!("{} missed", count(missed, "objective")));
     let missing = (!report.missing.is_empty()).then(|| "not all that were expected".to_owned());
     let doubts = (!report.doubts.is_empty()).then(|| "something could not be judged".to_owned());
+    let erased = (report.erased > 0)
+        .then(|| format!(" Not checked: {}.", count(report.erased, "erased run")));
     let tally = tally.chain(missed).chain(missing).chain(doubts).collect::<Vec<_>>().join(", ");
     out.styled(&[(
         style(report.result),
-        &format!("Checked {}: {tally}.", count(report.checked, "run")),
+        &format!(
+            "Checked {}: {tally}.{}",
+            count(report.checked, "run"),
+            erased.unwrap_or_default()
+        ),
     )])
 }
 

@@ -1,6 +1,7 @@
 //! The `erase` command, which erases the content of runs for good, after asking.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
@@ -10,6 +11,7 @@ use super::Context;
 use super::output::notice;
 use super::selection;
 use crate::audit::{AuditLog, Match, Mentions, Order, Plan, Selection};
+use crate::export::Staged;
 use crate::text::{count, one_line};
 
 /// Runs that the question names one by one.
@@ -42,6 +44,9 @@ pub struct Erase {
     /// Also erase other people's runs that mention the person
     #[arg(long)]
     mentions: bool,
+    /// Write the signed receipt to this new file, and do not print it
+    #[arg(long, value_name = "FILE")]
+    receipt: Option<PathBuf>,
     /// Confirm that the long gaps in the chain's times really passed, so that ages count them
     #[arg(long)]
     trust_clock: bool,
@@ -76,6 +81,12 @@ impl Erase {
         list(&plan.near, "Near matches, which stay; to erase one, give its id:");
         checked?;
         log.require_writable()?;
+        // An erasure cannot be made again, so a file that cannot be written is found out first.
+        let file = self.receipt.as_deref().map(|path| {
+            ensure!(!path.exists(), "{} exists; name a new file for the receipt", path.display());
+            Staged::new(path, false)
+        });
+        let file = file.transpose()?;
         if asks {
             confirm()?;
         }
@@ -92,6 +103,14 @@ impl Erase {
                 context.out.line(format_args!("A copy remains in {}.", copy.description))?;
             }
         }
+        let Some(receipt) = &erased.receipt else { return Ok(ExitCode::SUCCESS) };
+        let saved = file.map(|file| file.publish_bytes(receipt.as_bytes()));
+        if !context.global.json && !matches!(saved, Some(Ok(()))) {
+            std::iter::once("")
+                .chain(receipt.lines())
+                .try_for_each(|line| context.out.line(line))?;
+        }
+        saved.transpose().context("the runs were erased, but the receipt is only printed")?;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -10,8 +10,9 @@ use super::Context;
 use super::choices::one_of;
 use super::output::{notice, run_progress};
 use super::selection::{QUERY_HELP, Selection};
-use crate::audit::{Anchors, Mentions};
-use crate::export::{Format, Request, export};
+use crate::audit::{Anchors, Duplicates, Mentions};
+use crate::export::{Exported, Format, Request, export, masking};
+use crate::mask::Recipient;
 use crate::text::count;
 
 /// The arguments of `export`.
@@ -31,6 +32,15 @@ pub struct Export {
     /// When the query is about a person, also export other people's runs that mention her
     #[arg(long)]
     mentions: bool,
+    /// Also export the other run of each duplicate if it is another user's, or nobody's for sure
+    #[arg(long, conflicts_with = "for_user")]
+    duplicates: bool,
+    /// Answer this user's request for access: only her runs, with other people masked
+    #[arg(long, value_name = "ID", conflicts_with_all = ["mask", "mentions"])]
+    for_user: Option<String>,
+    /// A name, an address or another detail that is hers, though no record ties it to her id
+    #[arg(long, value_name = "TEXT", requires = "for_user")]
+    own: Vec<String>,
     /// Saved checkpoints, which the bundle then proves that it extends
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
@@ -50,13 +60,16 @@ impl Export {
             format: self.format,
             mask: self.mask,
             mentions: if self.mentions { Mentions::Included } else { Mentions::SetApart },
+            duplicates: if self.duplicates { Duplicates::All } else { Duplicates::OfSameUser },
+            recipient: self.for_user.map(|user| Recipient { user, own: self.own }),
             overwrite: self.force,
+            is_one_file: false,
             checkpoints,
         };
-        let exported = export(&mut *runs, &request, &run_progress());
-        let exported = exported?;
+        let exported = export(&mut *runs, &request, &run_progress())?;
         let out = request.out.display();
-        if exported.set_apart > 0 {
+        exported.warnings.iter().for_each(|warning| notice(format_args!("warning: {warning}")));
+        if exported.set_apart > 0 && request.recipient.is_none() {
             let runs = count(exported.set_apart, "run");
             notice(format_args!(
                 "Left out: {runs} of other people that mention the person; --mentions exports those too."
@@ -75,14 +88,33 @@ impl Export {
                 "warning: {out} is a zip bundle despite its name; --format {other} writes that format"
             ));
         }
-        let masked = if exported.masked { "masked" } else { "not masked" };
-        context.tell(
-            &exported,
-            format_args!(
-                "Exported {} to {out} ({}, {masked}).",
-                count(exported.runs, "run"),
-                HumanBytes(exported.bytes)
-            ),
-        )
+        let masked = masking(&request);
+        let (runs, bytes) = (count(exported.runs, "run"), HumanBytes(exported.bytes));
+        context.tell(&exported, format_args!("Exported {runs} to {out} ({bytes}, {masked})."))?;
+        if !context.global.json {
+            remarks(&exported).try_for_each(|remark| context.out.line(remark))?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+/// What the recipient will be told, so that it is no surprise.
+fn remarks(exported: &Exported) -> impl Iterator<Item = String> {
+    let brought = (exported.brought_along > 0).then(|| {
+        format!("It has {} that a duplicate repeats.", count(exported.brought_along, "further run"))
+    });
+    let omitted = exported.omitted.filter(|&runs| runs > 0);
+    let omitted = omitted
+        .map(|runs| format!("It says that it leaves out {} of its period.", count(runs, "run")));
+    let proof = exported.proof_bytes.map(|bytes| {
+        format!("It proves that no run is left out; that proof takes {}.", HumanBytes(bytes))
+    });
+    let pages = exported.pages.first().map(|second| {
+        format!(
+            "It goes on in {}, from {} on.",
+            count(exported.pages.len(), "more file"),
+            second.display()
+        )
+    });
+    [brought, omitted, proof, pages].into_iter().flatten()
 }

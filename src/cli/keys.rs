@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use base64::prelude::*;
 use serde_json::json;
 
 use super::Context;
 use super::output::notice;
-use crate::audit::ChainOnly;
+use crate::audit::{ChainOnly, Outsiders, Reply};
 use crate::chain::{Checkpoint, Lineage};
 
 /// The arguments of `key`.
@@ -23,23 +23,46 @@ pub struct Key {
 enum Action {
     /// Put a new key in force, signed by the old one, and destroy the old one
     Rotate,
+    /// Print the key that the next rotation will put in force, for witnesses to learn beforehand
+    Next,
 }
 
 impl Key {
     pub fn run(self, context: &mut Context) -> Result<ExitCode> {
         if let Some(Action::Rotate) = self.action {
-            ChainOnly::rotate_key(&context.location()?)?;
-            notice(
-                "The last key below is now in force. Replace the copy of these that you keep elsewhere.",
-            );
+            rotate(context)?;
         }
-        let keys: Vec<String> = head(context)?.1.keys().map(ToString::to_string).collect();
+        let keys: Vec<String> = match self.action {
+            Some(Action::Next) => vec![ChainOnly::next_key(&context.location()?)?.to_string()],
+            _ => head(context)?.1.keys().map(ToString::to_string).collect(),
+        };
         if context.global.json {
             return context.tell(&json!({"keys": keys}), "");
         }
         keys.iter().try_for_each(|key| context.out.line(key))?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Outsiders sign the last head of the old key, and then show whether they know the new one.
+fn rotate(context: &Context) -> Result<()> {
+    let outsiders = Outsiders::of(&context.config()?)?;
+    let anchor = || {
+        if !outsiders.is_empty() {
+            let replies = context.open_as_indexed()?.anchor(&outsiders)?.replies;
+            replies
+                .iter()
+                .filter_map(Reply::fault)
+                .for_each(|it| notice(format_args!("warning: {it}")));
+        }
+        anyhow::Ok(())
+    };
+    anchor()?;
+    ChainOnly::rotate_key(&context.location()?)?;
+    notice(
+        "The last key below is now in force. Replace the copy of these that you keep elsewhere.",
+    );
+    anchor().context("the key was rotated, but the new head was not anchored")
 }
 
 fn head(context: &Context) -> Result<(Checkpoint, Lineage)> {

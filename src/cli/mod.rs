@@ -1,5 +1,6 @@
 //! The command line: flags and printing, with a file for each command.
 
+mod anchor;
 mod backup;
 mod causes;
 mod check;
@@ -106,8 +107,10 @@ enum Command {
     ExampleAgent(example_agent::ExampleAgent),
     /// Write runs to a file, by default as evidence that can be verified
     Export(export::Export),
-    /// Check the store, or a bundle
+    /// Check the store, a bundle, or the receipt of an erasure
     Verify(verify::Verify),
+    /// Have the head cosigned by the witnesses and timestamped now, as `serve` does on a timer
+    Anchor,
     /// Print the signed head, to keep elsewhere
     Checkpoint,
     /// Print the public keys, to keep elsewhere
@@ -181,6 +184,7 @@ fn run(command: Option<Command>, context: &mut Context) -> Result<ExitCode> {
         Command::ExampleAgent(agent) => agent.run(),
         Command::Export(export) => export.run(context),
         Command::Verify(verify) => verify.run(context),
+        Command::Anchor => anchor::run(context),
         Command::Checkpoint => keys::checkpoint(context),
         Command::Key(key) => key.run(context),
         Command::Erase(erase) => erase.run(context),

@@ -174,6 +174,15 @@ fn answer(out: &mut Output, run: &Run) -> Result<()> {
         labelled(out, TextStyle::Bold, "For", &who)?;
     }
     labelled(out, TextStyle::Bold, "Records", &present::records(run))?;
+    if let Some(chained) = present::chained(run) {
+        let is_late = run.chained.is_some_and(|it| it.late || it.not_before.is_some());
+        labelled(
+            out,
+            if is_late { TextStyle::Doubtful } else { TextStyle::Bold },
+            "Chained",
+            &chained,
+        )?;
+    }
     if let Some(review) = present::review(run) {
         labelled(out, TextStyle::Bold, "Review", &review)?;
     }

@@ -58,6 +58,7 @@ impl Config {
         // The settings must mean the same from whichever folder `serve` is started.
         config.checkpoints.file = config.checkpoints.file.map(|file| path.with_file_name(file));
         config.check.rules = config.check.rules.map(|file| path.with_file_name(file));
+        config.timestamps.iter_mut().for_each(|it| it.ca = path.with_file_name(&it.ca));
         Ok(config)
     }
 }

@@ -38,6 +38,8 @@ pub const WORKBOOK_BYTES: u64 = 256 * MIB as u64;
 pub const LEDGER_SOURCE_TIME: Duration = Duration::from_secs(600);
 /// A file of keys, checkpoints or settings.
 pub const TEXT_FILE_BYTES: usize = 64 * MIB;
+/// The receipt of an erasure.
+pub const RECEIPT_BYTES: u64 = MIB as u64;
 /// One line of a bundle, after decompression.
 pub const BUNDLE_LINE_BYTES: usize = 1024 * MIB;
 /// How many times its size a bundle may unpack to. Deflate itself cannot exceed about 1,030.
@@ -74,6 +76,12 @@ pub const GROUPS: usize = 200;
 pub const SCRAPED_RUNS: usize = 100_000;
 /// How long a webhook or a command may take.
 pub const HAND_OVER_TIME: Duration = Duration::from_secs(30);
+/// How long a witness or a timestamping authority may take to answer.
+pub const OUTSIDER_TIME: Duration = Duration::from_secs(10);
+/// A timestamp with its certificates, which goes into the chain.
+pub const TIMESTAMP_BYTES: usize = 64 * 1024;
+/// One page of a report. It takes a run's story only if there is room, unless it has no other.
+pub const REPORT_PAGE_BYTES: usize = MIB;
 
 /// A request to a server's API.
 pub const API_REQUEST_BYTES: usize = MIB;

@@ -5,6 +5,7 @@ mod effects;
 mod file;
 mod ledger;
 pub mod limits;
+mod outsiders;
 mod pointer;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub use age::Age;
 pub use effects::{Api, ApiOperation, NamedEffect, Words};
 pub use file::{DEFAULT_NAME, TomlSource, read_text, read_toml, with_suggestion};
 pub use ledger::{Database, DateOrder, DecimalMark, LedgerSource, Origin, RowSettings};
+pub use outsiders::{LogOrigin, Timestamps, Witness};
 pub use pointer::Pointer;
 
 /// runproof's settings. Every one is optional.
@@ -40,6 +42,9 @@ pub struct Config {
     pub ingest: Ingest,
     pub retention: Retention,
     pub checkpoints: Checkpoints,
+    /// Witnesses that cosign the checkpoints, by C2SP's tlog-witness.
+    pub witness: Vec<Witness>,
+    pub timestamps: Option<Timestamps>,
     pub check: Check,
     pub alerts: Alerts,
     pub metrics: Metrics,
@@ -163,7 +168,10 @@ pub struct Retention {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Checkpoints {
-    /// How often, if the chain has grown. Default: 1m.
+    /// The log's name, such as `example.com/agents`. It is fixed when the store is made.
+    /// Default: a random one.
+    pub origin: Option<LogOrigin>,
+    /// How often, if the chain has grown; also for witnesses and timestamps. Default: 1m.
     pub every: Age,
     /// Each checkpoint is appended to this file. A relative path starts at the settings' folder.
     pub file: Option<PathBuf>,
@@ -173,7 +181,8 @@ pub struct Checkpoints {
 
 impl Default for Checkpoints {
     fn default() -> Self {
-        Self { every: Age(Duration::from_secs(60)), file: None, command: Vec::new() }
+        let (origin, file, command) = Default::default();
+        Self { origin, every: Age(Duration::from_secs(60)), file, command }
     }
 }
 

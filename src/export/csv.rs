@@ -55,6 +55,9 @@ const COLUMNS: &[Column] = &[
     ("verdict", |run, _| run.verdict.clone()),
     ("assignee", |run, _| run.assignee.clone()),
     ("open", |run, _| Some(run.open.to_string())),
+    ("chained", |run, _| Some(run.chained?.last.to_string())),
+    ("existed_by", |run, _| Some(run.chained?.existed_by?.to_string())),
+    ("late", |run, _| Some(run.chained?.late.to_string())),
 ];
 
 fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> Option<String> {

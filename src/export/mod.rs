@@ -2,32 +2,37 @@
 
 mod affected;
 mod bundle;
+mod choice;
 mod csv;
 mod download;
-mod html;
 mod otlp;
 mod otlp_json;
+mod report;
+mod spool;
 mod sqlite;
+mod staged;
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-use tempfile::NamedTempFile;
 
 pub use affected::write_affected;
+pub use staged::Staged;
 
-use crate::audit::{AuditLog, Loaded, Mentions, Mistake, Revisions, Runs, Scope, Source};
+use crate::audit::{
+    AuditLog, Duplicates, Loaded, Mentions, Mistake, Revisions, Runs, Scope, Source,
+};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::chain::{Checkpoint, Position};
-use crate::files::sync_parent;
 use crate::index::Search;
-use crate::mask::Masker;
+use crate::mask::{Masker, Recipient};
 use crate::text::named;
+use choice::Choice;
 
 named! {
     /// The kind of file that an export is.
@@ -50,7 +55,7 @@ impl Format {
             Self::Bundle => "A zip with proofs, which `runproof verify` checks without the store",
             Self::Jsonl => "A line of JSON for each run",
             Self::Csv => "A row for each run, for spreadsheets",
-            Self::Html => "A report in one page",
+            Self::Html => "A report for a person, with a first page that sums it up",
             Self::Otlp => "The spans and logs, as lines of OTLP/JSON",
             Self::Sqlite => {
                 "Tables of runs, actions, effects, findings and notes, for any SQL tool"
@@ -65,19 +70,31 @@ impl Format {
 }
 
 /// Which runs to export, where to, and in what form.
+#[derive(Default)]
 pub struct Request {
     pub search: Search,
     pub out: PathBuf,
     pub format: Format,
     pub mask: bool,
     pub mentions: Mentions,
+    pub duplicates: Duplicates,
+    /// It then has her runs alone, with other people masked.
+    pub recipient: Option<Recipient>,
     pub overwrite: bool,
+    /// A long report is not continued in further files, as a server's answer cannot be.
+    pub is_one_file: bool,
     /// A bundle proves that it extends these.
     pub checkpoints: Vec<Checkpoint>,
 }
 
+impl Request {
+    fn is_masked(&self) -> bool {
+        self.mask || self.recipient.is_some()
+    }
+}
+
 /// What an export came to.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Exported {
     pub out: PathBuf,
     pub format: Format,
@@ -85,22 +102,31 @@ pub struct Exported {
     pub runs: u64,
     /// Runs of other people that match, and were left out.
     pub set_apart: u64,
+    /// Runs that do not match, and whose effects an exported run repeats.
+    pub brought_along: u64,
+    /// The runs of the period that a bundle or a report says that it leaves out.
+    pub omitted: Option<u64>,
+    /// The size of a bundle's proof that it leaves out none, before compression.
+    pub proof_bytes: Option<u64>,
     pub bytes: u64,
+    /// The files in which a long report goes on.
+    pub pages: Vec<PathBuf>,
     /// False only for a store that cannot be written, such as a backup.
     pub recorded: bool,
+    /// Why a witness or the timestamping authority did not sign.
+    pub warnings: Vec<String>,
 }
 
 impl Exported {
     fn new(request: &Request, runs: u64, bytes: u64) -> Self {
-        let Request { out, format, mask, .. } = request;
         Self {
-            out: out.clone(),
-            format: *format,
-            masked: *mask,
+            out: request.out.clone(),
+            format: request.format,
+            masked: request.is_masked(),
             runs,
-            set_apart: 0,
             bytes,
             recorded: true,
+            ..Self::default()
         }
     }
 }
@@ -120,7 +146,10 @@ pub fn export(
     progress: &dyn Fn(usize, usize),
 ) -> Result<Exported> {
     request.search.query.clone().checked().map_err(Mistake::new)?;
-    check_destination(request)?;
+    ensure!(
+        request.checkpoints.is_empty() || request.format == Format::Bundle,
+        "--checkpoint applies only to a bundle"
+    );
     match runs.source() {
         Source::Store(log) => from_store(log, request, progress),
         Source::Server(server) => download::download(server, request),
@@ -139,31 +168,18 @@ fn from_store(
         "{} is one of the store's own files; name another",
         out.display()
     );
+    let staged = Staged::new(out, request.overwrite)?;
     let unwritable = "an export is signed and recorded in the chain";
     if request.format == Format::Bundle {
         log.require_writable().context(unwritable)?;
     }
     let recorded = !log.is_read_only().context(unwritable)?;
-    log.refresh()?;
-    let (ids, set_apart) = log.find_for_export(&request.search, request.mentions)?;
-    if ids.is_empty() {
-        bail!(Mistake::new(if set_apart > 0 {
-            "nothing was exported: the runs that match may be other people's; name the person with user:ID, or give --mentions"
-        } else {
-            "no run matches, so nothing was exported; `runproof runs` takes the same query"
-        }));
-    }
-    let asked: HashSet<&str> = ids.iter().map(String::as_str).collect();
-    if recorded {
-        log.seal_where(|view, run| Ok(asked.contains(view.id(run)?.as_str())))?;
-    }
+    let mut choice = Choice::make(log, request, recorded, staged.folder())?;
 
-    let unwritable = || format!("cannot write {}", out.display());
-    let staged = stage(out)?;
-    let masker = request.mask.then(|| Masker::for_display(log.config())).transpose()?;
-    let checkpoint = log.head()?.checkpoint;
+    let ids = choice.ids.clone();
+    let asked: HashSet<&str> = ids.iter().map(String::as_str).collect();
     let scope = Scope {
-        sealed_before: recorded.then_some(Position(checkpoint.size)),
+        sealed_before: recorded.then_some(Position(choice.head.checkpoint.size)),
         may_name: Some(&|id| asked.contains(id)),
         as_ended: false,
         revisions: if request.format == Format::Bundle {
@@ -172,64 +188,69 @@ fn from_store(
             Revisions::Latest
         },
     };
-    let mut sink = sink(log, request, &staged, checkpoint)?;
-    let mut seals = Vec::new();
+    let masker = masker(log, request, &ids, scope)?;
+    let unwritable = || format!("cannot write {}", out.display());
+    let (mut pages, mut seals) = (Vec::new(), Vec::new());
+    let mut sink = sink(log, request, &mut choice, &staged, &mut pages)?;
     for (done, id) in ids.iter().enumerate() {
         progress(done, ids.len());
         let mut loaded = load_sound(log, id, scope)?;
+        if request.recipient.is_some() {
+            loaded.run.without_reviewers();
+        }
         let masker = masker.as_ref().map(|masker| loaded.run.mask(masker));
         sink.add(log, &loaded, masker.as_ref()).with_context(unwritable)?;
         seals.extend(loaded.seals.last().map(|seal| seal.position.0));
     }
-    sink.finish(log).and_then(|()| Ok(staged.as_file().sync_all()?)).with_context(unwritable)?;
+    sink.finish(log).with_context(unwritable)?;
+    pages.iter().chain([&staged]).try_for_each(Staged::sync)?;
 
     // The record comes first, so that no export exists that the chain does not know of.
     let runs = ids.len() as u64;
     if recorded {
-        let why =
-            format!("{}, {}", request.format, if request.mask { "masked" } else { "not masked" });
+        let why = format!("{}, {}", request.format, masking(request));
         log.record(Action::Export, Admin { why, count: runs, seals, ..Admin::default() })?;
     }
-    let bytes = publish(staged, request)?;
-    Ok(Exported { set_apart: set_apart as u64, recorded, ..Exported::new(request, runs, bytes) })
+    let names = pages.iter().map(|page| page.name().to_owned()).collect();
+    let bytes = pages.into_iter().chain([staged]).map(Staged::publish).sum::<Result<u64>>()?;
+    let is_evidence = matches!(request.format, Format::Bundle | Format::Html);
+    Ok(Exported {
+        set_apart: choice.set_apart as u64,
+        brought_along: choice.brought_along as u64,
+        omitted: is_evidence.then_some(choice.population.omitted),
+        proof_bytes: choice.proof.map(|proof| proof.bytes),
+        pages: names,
+        warnings: choice.warnings,
+        recorded,
+        ..Exported::new(request, runs, bytes)
+    })
 }
 
-/// A file beside `out`, which goes unless it is published.
-fn stage(out: &Path) -> Result<NamedTempFile> {
-    let make = || {
-        tempfile::Builder::new()
-            .prefix(".runproof-")
-            .tempfile_in(std::path::absolute(out)?.with_file_name(""))
-    };
-    make().with_context(|| format!("cannot write {}", out.display()))
-}
-
-/// Gives the staged file its name, and gives its size.
-fn publish(staged: NamedTempFile, request: &Request) -> Result<u64> {
-    let out = &request.out;
-    let file = if request.overwrite { staged.persist(out) } else { staged.persist_noclobber(out) };
-    let written =
-        file.map_err(|failed| failed.error).and_then(|file| sync_parent(out).and(file.metadata()));
-    Ok(written.with_context(|| format!("cannot write {}", out.display()))?.len())
-}
-
-fn check_destination(request: &Request) -> Result<()> {
-    ensure!(
-        request.checkpoints.is_empty() || request.format == Format::Bundle,
-        "--checkpoint applies only to a bundle"
-    );
-    let out = request.out.display();
-    ensure!(
-        request.out != Path::new("-"),
-        "an export is written whole or not at all, so --out must name a file"
-    );
-    match request.out.metadata() {
-        Ok(existing) if !existing.is_file() => bail!("{out} is not a regular file; name one"),
-        Ok(_) if !request.overwrite => {
-            bail!("{out} exists; name another file, or replace it with --force")
-        }
-        _ => Ok(()),
+/// What is hidden, in a few words.
+pub fn masking(request: &Request) -> &'static str {
+    match (&request.recipient, request.mask) {
+        (Some(_), _) => "other people masked",
+        (None, true) => "masked",
+        (None, false) => "not masked",
     }
+}
+
+/// A recipient's details may be tied to her id in any one of her runs, so all are read first.
+fn masker(
+    log: &mut AuditLog,
+    request: &Request,
+    ids: &[String],
+    scope: Scope,
+) -> Result<Option<Masker>> {
+    let masker = request.is_masked().then(|| Masker::for_display(log.config())).transpose()?;
+    let Some((masker, recipient)) = masker.clone().zip(request.recipient.as_ref()) else {
+        return Ok(masker);
+    };
+    let mut masker = masker.for_recipient(recipient, log.users()?);
+    for id in ids {
+        masker.learn_own(&load_sound(log, id, scope)?.run.recorded());
+    }
+    Ok(Some(masker))
 }
 
 /// Evidence is never made from records that do not verify.
@@ -246,19 +267,22 @@ fn load_sound(log: &mut AuditLog, id: &str, scope: Scope) -> Result<Loaded> {
     Ok(loaded)
 }
 
-fn sink(
+/// A long report adds its further files to `pages`.
+fn sink<'s>(
     log: &mut AuditLog,
-    request: &Request,
-    staged: &NamedTempFile,
-    checkpoint: Checkpoint,
-) -> Result<Box<dyn Sink>> {
-    let (out, folder) = (BufWriter::new(staged.reopen()?), &staged.path().with_file_name(""));
+    request: &'s Request,
+    choice: &'s mut Choice,
+    staged: &Staged,
+    pages: &'s mut Vec<Staged>,
+) -> Result<Box<dyn Sink + 's>> {
+    let (out, folder) = (staged.writer()?, staged.folder());
     Ok(match request.format {
-        Format::Bundle => Box::new(bundle::Evidence::new(log, request, out, folder, checkpoint)?),
+        Format::Bundle => Box::new(bundle::Evidence::new(log, request, choice, out, folder)?),
         Format::Jsonl => Box::new(Lines(out)),
         Format::Csv => Box::new(csv::Sheet::new(out)?),
         Format::Html => {
-            Box::new(html::Page { report: html::Report::new(folder, request, checkpoint)?, out })
+            let report = report::Report::new(folder, request, choice)?;
+            Box::new(report::Alone { report, out, further: pages })
         }
         Format::Otlp => Box::new(otlp::Requests(out)),
         Format::Sqlite => Box::new(sqlite::Database::new(staged.path())?),
@@ -280,20 +304,4 @@ impl Sink for Lines {
 fn write_line(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
     serde_json::to_writer(&mut *out, value)?;
     Ok(out.write_all(b"\n")?)
-}
-
-/// Holds a part that is written before its turn. It has no name, so a crash leaves nothing behind.
-struct Spool(BufWriter<File>);
-
-impl Spool {
-    fn new(folder: &Path) -> Result<Self> {
-        Ok(Self(BufWriter::new(tempfile::tempfile_in(folder)?)))
-    }
-
-    fn pour(self, out: &mut dyn Write) -> Result<()> {
-        let mut file = self.0.into_inner()?;
-        std::io::Seek::rewind(&mut file)?;
-        std::io::copy(&mut file, out)?;
-        Ok(())
-    }
 }

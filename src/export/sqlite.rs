@@ -59,6 +59,8 @@ impl Sink for Database {
             "output_tokens": run.output_tokens, "users": run.facets.users,
             "sessions": run.facets.sessions, "services": run.facets.services,
             "verdict": run.verdict, "assignee": run.assignee, "open": run.open, "sealed": run.sealed,
+            "chained": run.chained.map(|it| it.last), "late": run.chained.map(|it| it.late),
+            "existed_by": run.chained.and_then(|it| it.existed_by),
         });
         self.insert("runs", run, own)?;
         for it in &run.actions {

@@ -10,25 +10,48 @@ use super::positions::Positions;
 use super::tables::RunNumber;
 use crate::chain::format::Admin;
 use crate::chain::{Kind, Position, Record};
+use crate::text::Time;
 
 impl Pass<'_> {
     pub fn take_erasure(&mut self, record: &Record, erasure: &Admin) -> Result<()> {
         for id in &erasure.runs {
             let run = self.run_named(id)?;
             self.db
-                .prepare_cached("UPDATE runs SET erasure = ?2 WHERE number = ?1")?
-                .execute((run, record.position))?;
+                .prepare_cached("UPDATE runs SET erasure = ?2, erased_from = ?3 WHERE number = ?1")?
+                .execute((run, record.position, (erasure.start == 0).then_some(0)))?;
             self.changed.insert(run);
         }
         if erasure.erased.is_empty() {
             return Ok(());
         }
+        self.date_by_chaining(record, erasure)?;
         self.db.execute("UPDATE state SET unscrubbed = 1", [])?;
         let is_older_than_index = "SELECT 1 FROM state WHERE erased_before >= ?1";
         if self.tables().exists(is_older_than_index, [record.position])? {
             return Ok(());
         }
         self.forget(&Vec::from_iter(Position::list(&erasure.erased)))
+    }
+
+    /// Gives a period to the runs whose own records of erasure, just before this one, state none.
+    /// Nothing says any longer which record was whose, so each gets that of them all.
+    fn date_by_chaining(&mut self, record: &Record, erasure: &Admin) -> Result<()> {
+        let named = [Position(record.position.0.saturating_sub(erasure.count)), record.position];
+        let sql = "SELECT number FROM runs WHERE erasure BETWEEN ?1 AND ?2 AND erased_from = 0";
+        let undated: Vec<RunNumber> = self.tables().column(sql, named)?;
+        if undated.is_empty() {
+            return Ok(());
+        }
+        let headers = self.chain.headers(&Vec::from_iter(Position::list(&erasure.erased)))?;
+        let sent = headers.iter().filter(|(_, it)| matches!(it.kind(), Kind::Span | Kind::Log));
+        let times = sent.map(|(_, header)| Time(header.time).to_sql());
+        let (from, to) = (times.clone().min(), times.max());
+        for run in undated {
+            let sql = "UPDATE runs SET erased_from = ?2, erased_to = ?3 WHERE number = ?1";
+            self.db.prepare_cached(sql)?.execute((run, from, to))?;
+            self.changed.insert(run);
+        }
+        Ok(())
     }
 
     fn forget(&mut self, erased: &[Position]) -> Result<()> {

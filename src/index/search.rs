@@ -240,11 +240,11 @@ impl View<'_> {
         )
     }
 
-    /// Calls `visit` with each run that names a session, and its facets.
-    pub fn each_run_in_a_session(&self, mut visit: impl FnMut(Hit, &FacetSet)) -> Result<()> {
+    /// Calls `visit` with each run that has a value for a field, and its facets.
+    pub fn each_run_with(&self, field: Field, mut visit: impl FnMut(Hit, &FacetSet)) -> Result<()> {
         let sql = format!("SELECT {HIT_COLUMNS}, facets FROM runs WHERE instr(facets, ?1)");
         let mut statement = self.0.prepare(&sql)?;
-        let mut rows = statement.query([Field::Session.marker()])?;
+        let mut rows = statement.query([field.marker()])?;
         while let Some(row) = rows.next()? {
             let (hit, facets) = hit_in(row)?;
             visit(hit, &facets);

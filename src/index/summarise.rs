@@ -20,7 +20,7 @@ use crate::analysis::{Context, Members, Reading, Sample};
 use crate::chain::{Kind, Position, Problems, Record};
 use crate::config::Config;
 use crate::model::facts::Carried;
-use crate::model::{Run, Setup, Summary, Trouble};
+use crate::model::{Run, Setup, Status, Summary, Trouble};
 use crate::store::Snapshot;
 use crate::text::Time;
 
@@ -259,10 +259,12 @@ impl Pass<'_> {
             )?;
         }
         let touched = members.records.last().map(Record::time);
-        let times = listed.as_ref().map(|(summary, _)| {
-            let erased = summary.erasure.as_ref().map(|erasure| erasure.time);
-            [summary.timestamps.start, summary.timestamps.end]
-                .map(|time| time.or(erased).or(touched))
+        let is_erased = listed.as_ref().is_some_and(|(it, _)| it.status == Status::Erased);
+        let chained = if is_erased { self.tables().chaining_of_erased(number)? } else { None };
+        let times = listed.as_ref().map(|(Summary { timestamps, erasure, .. }, _)| {
+            let or_else = touched.or(erasure.as_ref().map(|erasure| erasure.time));
+            let [first, last] = chained.map_or([or_else; 2], |times| times.map(Some));
+            [timestamps.start.or(first), timestamps.end.or(last)]
         });
         let [start, end] = times.unwrap_or_default().map(|time| time.map_or(0, Time::to_sql));
         self.tables().put_setup((number, start, end), setup)?;

@@ -187,6 +187,19 @@ impl Tables<'_> {
         })?)
     }
 
+    /// The start and the end by which a search finds it.
+    pub fn period(&self, run: RunNumber) -> Result<[Time; 2]> {
+        let mut query = self.0.prepare_cached("SELECT start, end FROM runs WHERE number = ?1")?;
+        Ok(query.query_row([run], |row| Ok([time_in(row, 0)?, time_in(row, 1)?]))?)
+    }
+
+    /// About when an erased run was chained, if its erasure does not say when it happened.
+    pub fn chaining_of_erased(&self, run: RunNumber) -> Result<Option<[Time; 2]>> {
+        let sql = "SELECT erased_from, erased_to FROM runs WHERE number = ?1 AND erased_from > 0";
+        let read = |row: &rusqlite::Row| Ok([time_in(row, 0)?, time_in(row, 1)?]);
+        Ok(self.0.prepare_cached(sql)?.query_row([run], read).optional()?)
+    }
+
     pub fn is_complete(&self, run: RunNumber) -> Result<bool> {
         Ok(self.column::<bool>("SELECT complete FROM runs WHERE number = ?1", [run])? == [true])
     }

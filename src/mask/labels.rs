@@ -7,6 +7,26 @@ use regex::{Regex, RegexSet};
 use super::{Kind, Sink, placeholder, values};
 use crate::text::words;
 
+/// What an object is called if its `name` is a person's.
+pub(super) const PEOPLE: [&str; 16] = [
+    "customer",
+    "user",
+    "passenger",
+    "recipient",
+    "payee",
+    "payer",
+    "beneficiary",
+    "patient",
+    "guest",
+    "contact",
+    "buyer",
+    "employee",
+    "holder",
+    "cardholder",
+    "billing",
+    "shipping",
+];
+
 struct Label {
     kind: Kind,
     /// A pattern for the last words of a name, in small letters. Any space in it may be missing.

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde_json::{Map, Value as Json};
 
 use super::known::Known;
-use super::labels::{self, Labels};
+use super::labels::{self, Labels, PEOPLE};
 use super::questions::Question;
 use super::{Decoded, Kind, Masker, forms, ids, placeholder, tables, values};
 use crate::text::{json, singular, words};
@@ -24,25 +24,6 @@ const MOST_TEMPLATES: usize = 64;
 /// Last words of the names under which a message's text stands.
 const MESSAGE_NAMES: [&str; 8] =
     ["content", "text", "value", "prompt", "completion", "message", "input", "output"];
-/// What an object is called if its `name` is a person's.
-const PEOPLE: [&str; 16] = [
-    "customer",
-    "user",
-    "passenger",
-    "recipient",
-    "payee",
-    "payer",
-    "beneficiary",
-    "patient",
-    "guest",
-    "contact",
-    "buyer",
-    "employee",
-    "holder",
-    "cardholder",
-    "billing",
-    "shipping",
-];
 
 impl Masker {
     /// A mask with the same placeholders that also hides, wherever they stand, the values that
@@ -50,6 +31,7 @@ impl Masker {
     pub fn knowing(&self, data: &Json, digest: Option<&str>) -> Self {
         let mut learner = Learner::new(self);
         learner.read("", data, 0);
+        learner.values.extend(self.other_users_in(data).into_iter().map(|id| (id, Kind::Listed)));
         learner.values.extend(digest.map(|digest| (digest.to_owned(), Kind::Listed)));
         learner.finish()
     }

@@ -21,6 +21,7 @@ mod learn;
 mod named;
 mod placeholder;
 mod questions;
+mod recipient;
 mod structure;
 mod tables;
 #[cfg(test)]
@@ -42,6 +43,7 @@ use kind::Kind;
 use labels::Labels;
 use placeholder::Style;
 pub use placeholder::{NUMBERED_PLACEHOLDER, REMOVED_CREDENTIAL, TagKey, may_look_alike};
+pub use recipient::Recipient;
 
 /// Is called with the place of each find in a text.
 type Sink<'s> = &'s mut dyn FnMut(Range<usize>);
@@ -60,6 +62,8 @@ pub struct Masker {
     /// is lost by hiding it, and `all` makes no exceptions.
     ids: Option<Arc<IdNames>>,
     known: known::Known,
+    /// Present if the reader is a person who may see her own details.
+    reader: Option<Arc<recipient::Reader>>,
 }
 
 /// Sensitive text, by its place in the original.
@@ -126,6 +130,7 @@ impl Masker {
             style: Style::Bare,
             ids: Some(Arc::new(IdNames::new(config))),
             known: known::Known::default(),
+            reader: None,
         })
     }
 
@@ -145,6 +150,7 @@ impl Masker {
             return Cow::Borrowed(text);
         }
         let mut found = self.find(text);
+        found.retain(|it| !self.spares(it.kind, &text[it.place.clone()]));
         if found.is_empty() {
             return Cow::Borrowed(text);
         }
@@ -260,6 +266,7 @@ impl Masker {
         if self.is_listed(name) {
             return labels::is_present(value).then_some(Kind::Listed);
         }
-        Labels::of(name).kinds_of(value).find(|kind| self.kinds.contains(kind))
+        let kind = Labels::of(name).kinds_of(value).find(|kind| self.kinds.contains(kind));
+        kind.filter(|kind| !self.spares(kind.name(), value))
     }
 }

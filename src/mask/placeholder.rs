@@ -55,7 +55,7 @@ impl Style {
 }
 
 /// The same for all ways of writing one value.
-fn normal_form(kind: &str, value: &str) -> String {
+pub(super) fn normal_form(kind: &str, value: &str) -> String {
     match kind {
         "card" | "phone" | "iban" | "cvv" | "identity" | "account" => {
             value.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()

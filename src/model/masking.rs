@@ -19,9 +19,13 @@ impl Run {
     /// Masks the run in place. Gives the mask that was applied, which also knows this run's
     /// sensitive values.
     pub fn mask(&mut self, masker: &Masker) -> Masker {
-        let data =
-            serde_json::to_value((&self.steps, &self.resources)).expect("a run is plain data");
+        let data = self.recorded();
         self.mask_knowing(masker.knowing(&data, None), &data)
+    }
+
+    /// All that senders recorded of it, for a mask to learn from.
+    pub fn recorded(&self) -> Value {
+        serde_json::to_value((&self.steps, &self.resources)).expect("a run is plain data")
     }
 
     /// The same with a mask that has learned from `data`, which has this run's steps among others.
@@ -40,6 +44,15 @@ impl Run {
         };
         MaskingPass(&masker).run(self);
         masker
+    }
+
+    /// Takes out the names of those who reviewed or erased it, which no mask can tell from words.
+    pub fn without_reviewers(&mut self) {
+        let notes = self.notes.iter_mut();
+        let names = notes.flat_map(|note| [&mut note.author].into_iter().chain(&mut note.assignee));
+        let names =
+            names.chain(&mut self.assignee).chain(self.erasure.iter_mut().map(|it| &mut it.by));
+        names.for_each(|name| "[name]".clone_into(name));
     }
 
     /// The words of notes that also stand outside them: verdicts, and the assignee.
@@ -96,7 +109,7 @@ impl MaskingPass<'_> {
             correlation_id, problems, prompt, reply, llm_model, facets, actions, ledger, net, findings,
             approvals, passed_over, notes, erasure, steps, resources, verdict, assignee, open: _,
             status: _, sealed: _, verified: _, timestamps: _, prompt_hash: _, llm_calls: _,
-            input_tokens: _, output_tokens: _, spans: _, logs: _, came_masked: _,
+            input_tokens: _, output_tokens: _, spans: _, logs: _, came_masked: _, chained: _,
         } = run;
         self.known([prompt, reply, llm_model, verdict, assignee]);
         self.texts(problems.iter_mut().chain([correlation_id]));

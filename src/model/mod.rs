@@ -4,6 +4,7 @@
 //! needs are here.
 
 mod cause;
+mod chained;
 mod chance;
 mod effect;
 mod effort;
@@ -22,6 +23,7 @@ mod summary;
 mod trouble;
 
 pub use cause::{Cause, Money, Stake, Sums, short_hash};
+pub use chained::Chained;
 pub use chance::chance_of_excess;
 pub use effect::{Change, Effect, Evidence, Net, State, StoredEffect, Traits, Write, differ};
 pub use forest::depth_first;

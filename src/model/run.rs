@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::facts::{self, Decision};
-use super::{Amount, Cause, Effect, Net, Stake, StepId, Verdict, short_hash};
+use super::{Amount, Cause, Chained, Effect, Net, Stake, StepId, Verdict, short_hash};
 use crate::chain::Position;
 use crate::text::Time;
 use crate::text::named;
@@ -22,6 +22,9 @@ pub struct Run {
     /// Why it is not verified.
     pub problems: Vec<String>,
     pub timestamps: Timestamps,
+    /// The one member that depends on when its records arrived. Rules see it as null.
+    #[serde(default)]
+    pub chained: Option<Chained>,
     /// What the user first asked, without the system prompt.
     pub prompt: Option<String>,
     /// SHA-256 of the prompt's UTF-8 bytes, or the sender's own hash if there is no text.

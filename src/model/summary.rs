@@ -1,9 +1,9 @@
 //! A run's line in a list, which the index keeps, and what remains of a run once it is erased.
 
-use super::{Erasure, Money, Net, Run, Status, StepKind, Summary, Sums};
+use super::{Erasure, Money, Net, Run, Status, StepKind, Summary, Sums, Timestamps};
 use crate::chain::format::Admin;
 use crate::chain::{Kind, Record};
-use crate::text::brief;
+use crate::text::{Time, brief};
 
 /// How many net changes a summary spells out.
 const MOST_CHANGES: usize = 4;
@@ -67,20 +67,27 @@ impl Run {
 
     /// What remains of a run after the erasure that `record` states.
     pub fn erased(id: &str, record: Option<&Record>) -> Self {
-        let erasure = record.and_then(|record| {
-            let admin: Admin = record.message(Kind::Admin)?;
-            admin.runs.iter().any(|named| named == id).then(|| Erasure {
-                time: record.time(),
-                by: admin.who,
-                reason: admin.why,
-            })
-        });
-        Self {
+        let run = Self {
             correlation_id: id.to_owned(),
             status: Status::Erased,
             sealed: true,
-            erasure,
             ..Self::default()
+        };
+        let admin = record.and_then(|record| record.message::<Admin>(Kind::Admin));
+        let own = admin.filter(|admin| admin.runs.iter().any(|named| named == id));
+        let Some((record, admin)) = record.zip(own) else { return run };
+        Self {
+            timestamps: Timestamps { start: Time::known(admin.start), end: Time::known(admin.end) },
+            erasure: Some(Erasure { time: record.time(), by: admin.who, reason: admin.why }),
+            ..run
         }
+    }
+
+    /// The start and the end by which it falls into a period: its own or, if it has none, those
+    /// of its chaining.
+    pub fn period(&self) -> [Time; 2] {
+        let chained = self.chained.map(|chained| [chained.first, chained.last]);
+        let own = self.timestamps.start.zip(self.timestamps.end).map(Into::into);
+        own.or(chained).unwrap_or_default()
     }
 }

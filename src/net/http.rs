@@ -115,11 +115,16 @@ impl Http {
         token: Option<&str>,
         body: &impl Serialize,
     ) -> Result<Answer> {
-        let mut request = Request::post(url).header("content-type", "application/json");
+        self.post(url, token, ("application/json", serde_json::to_vec(body)?))
+    }
+
+    /// `body` is a media type, and bytes of that type.
+    pub fn post(&self, url: &str, token: Option<&str>, body: (&str, Vec<u8>)) -> Result<Answer> {
+        let mut request = Request::post(url).header("content-type", body.0);
         if let Some(token) = token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
-        let request = request.body(serde_json::to_vec(body)?)?;
+        let request = request.body(body.1)?;
         // A webhook's path is often its secret.
         let host = request.uri().host().unwrap_or_default().to_owned();
         self.send(request).with_context(|| format!("there was no answer from {host}"))

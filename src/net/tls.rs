@@ -93,7 +93,9 @@ fn webpki_cause(error: &rustls::Error) -> Option<&webpki::Error> {
 
 /// Every certificate in a PEM file.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let text = crate::config::read_text(path)?;
+    let lines = String::from_iter(text.lines().flat_map(|line| [line.trim(), "\n"]));
+    let read: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(lines.as_bytes()).collect();
     let all = read.with_context(|| format!("cannot read certificates from {}", path.display()))?;
     ensure!(!all.is_empty(), "{} holds no certificate in PEM form", path.display());
     Ok(all)

@@ -1,10 +1,12 @@
 //! The short phrases in which `show`, the UI and reports all describe the parts of a run.
 
+use std::time::Duration;
+
 use crate::analysis::without_envelopes;
 use crate::model::{
-    Effect, Erasure, Note, Outcome, Run, State, Status, Step, StepKind, Summary, Verdict,
+    Chained, Effect, Erasure, Note, Outcome, Run, State, Status, Step, StepKind, Summary, Verdict,
 };
-use crate::text::{brief, count, duration, json, one_line};
+use crate::text::{Time, brief, count, duration, json, one_line};
 
 /// `2026-03-01 14:30:00 UTC, 2.1 s`.
 pub fn period(run: &Run) -> Option<String> {
@@ -32,6 +34,32 @@ pub fn records(run: &Run) -> String {
         count(run.spans, "span"),
         if run.sealed { "sealed" } else { "not yet sealed" }
     )
+}
+
+/// `2026-12-01 09:00:00 UTC, 273 days after it happened; proved to have existed by …`.
+pub fn chained(run: &Run) -> Option<String> {
+    let Chained { first, last, existed_by, not_before, late } = run.chained?;
+    let [from, to] = [first, last].map(Time::to_seconds);
+    let mut text = if from == to { format!("{to} UTC") } else { format!("{from} to {to} UTC") };
+    if let Some(time) = not_before {
+        let time = time.to_seconds();
+        text +=
+            &format!(" by a wrong clock, since outsiders signed the log without it at {time} UTC");
+    }
+    if let Some(delay) = lateness(run).filter(|_| late) {
+        text += &format!(", {} after it happened", duration(delay));
+    }
+    Some(match existed_by {
+        Some(time) => format!("{text}; proved to have existed by {} UTC", time.to_seconds()),
+        None if run.status == Status::Erased => text,
+        None => format!("{text}; no outsider has dated it"),
+    })
+}
+
+/// How long after its end it was chained, at the least.
+pub fn lateness(run: &Run) -> Option<Duration> {
+    let chained = run.chained?;
+    Some(chained.not_before.unwrap_or(chained.last).since(run.timestamps.end?))
 }
 
 /// `gpt-4o, 5 calls, 4468 tokens in, 125 out`.

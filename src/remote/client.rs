@@ -13,8 +13,8 @@ use super::protocol::{self, Joined, JsonRoute, Known, Route, WithHead};
 use super::rebuild::rebuild;
 use crate::audit::ledgers::{self, ImportedLedger, Imports, Page};
 use crate::audit::{
-    Anchors, Download, Downloaded, Downloads, Listed, ListedCause, ListedRow, Mentions, Role, Runs,
-    Source, Token, Tokens,
+    Anchors, Download, Downloaded, Downloads, Duplicates, Listed, ListedCause, ListedRow, Mentions,
+    Role, Runs, Source, Token, Tokens,
 };
 use crate::chain::{Position, Problem};
 use crate::config::limits;
@@ -307,7 +307,10 @@ impl Downloads for Remote {
         let request = protocol::Export {
             search: wanted.search.into(),
             format: Some(wanted.format.to_owned()),
-            mask: wanted.mask,
+            // A server that knows of no recipients must hide too much, and not too little.
+            mask: wanted.mask || wanted.recipient.is_some(),
+            recipient: wanted.recipient.cloned(),
+            duplicates: wanted.duplicates == Duplicates::All,
             mentions: wanted.mentions == Mentions::Included,
             checkpoints: wanted.checkpoints.iter().map(ToString::to_string).collect(),
         };
@@ -315,7 +318,17 @@ impl Downloads for Remote {
         let count = |header| head.headers.get(header)?.to_str().ok()?.parse().ok();
         let runs = count(protocol::RUNS_HEADER).context("the server's answer is not an export")?;
         std::io::copy(&mut body.into_reader(), &mut file).context("the download broke off")?;
-        Ok(Downloaded { runs, set_apart: count(protocol::SET_APART_HEADER).unwrap_or(0) })
+        let unsigned = count(protocol::UNSIGNED_HEADER).filter(|&number| number > 0);
+        let warning = |number| {
+            format!(
+                "{number} of the server's witnesses and timestamping authorities did not sign; `runproof anchor` there tells why"
+            )
+        };
+        Ok(Downloaded {
+            runs,
+            set_apart: count(protocol::SET_APART_HEADER).unwrap_or(0),
+            warnings: unsigned.map(warning).into_iter().collect(),
+        })
     }
 }
 

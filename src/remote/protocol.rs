@@ -12,6 +12,7 @@ use crate::bundle::{Encoded, Entry};
 use crate::chain::{Hash, Position};
 use crate::config::{Api, Findings, NamedEffect, Words};
 use crate::index::{self, Hit, TermSpec};
+use crate::mask::Recipient;
 use crate::model::facts::Carried;
 use crate::model::{self, StoredEffect};
 use crate::text::Time;
@@ -22,6 +23,8 @@ pub const PREFIX: &str = "/api/v1/";
 pub const RUNS_HEADER: &str = "runproof-runs";
 /// The header of an export that says how many runs of other people were left out.
 pub const SET_APART_HEADER: &str = "runproof-set-apart";
+/// The header of an export that says how many witnesses and authorities failed to sign it.
+pub const UNSIGNED_HEADER: &str = "runproof-unsigned";
 
 /// The request of one route.
 pub trait Route: Serialize + DeserializeOwned {
@@ -239,6 +242,10 @@ pub struct Export {
     pub format: Option<String>,
     pub mask: bool,
     pub mentions: bool,
+    /// Takes along the other run of each duplicate, whoever's it is.
+    pub duplicates: bool,
+    /// The person whom it is for. It then has her runs, with other people masked.
+    pub recipient: Option<Recipient>,
     /// Saved checkpoints, which a bundle then proves that it extends.
     pub checkpoints: Vec<String>,
 }
@@ -332,6 +339,9 @@ pub struct Proofs {
     /// What the server itself found wrong.
     pub problems: Vec<String>,
     pub context: Option<RunContext>,
+    /// By the server's word.
+    #[serde(default)]
+    pub chained: Option<model::Chained>,
 }
 
 /// What a run's findings depend on besides its own records.

@@ -70,6 +70,7 @@ pub(super) fn rebuild(
             .problems
             .add(Problem::new("run", "it has no records, and none says that it was erased"));
     }
+    run.chained = proofs.chained;
     run.problems = checker.problems.iter().map(Problem::to_string).chain(proofs.problems).collect();
     run.verified = run.problems.is_empty();
     Ok(run)

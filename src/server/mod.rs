@@ -1,9 +1,11 @@
-//! The OTLP receiver, its other routes, and the timers that seal, pack, expire, alert, read ledgers and hand out checkpoints.
+//! The OTLP receiver, its other routes, and the timers that seal, pack, expire, alert, read ledgers,
+//! and hand out checkpoints or have them signed.
 //!
 //! A reply of success means on disk, chained and signed. Whatever may pass is answered so that the
 //! sender tries again, because any other error makes it drop the batch.
 
 mod alerts;
+mod anchoring;
 mod api;
 mod auth;
 mod background;
@@ -24,6 +26,7 @@ mod receiver;
 mod refusals;
 mod response;
 mod routes;
+mod stopping;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -39,12 +42,11 @@ pub use auth::Strangers;
 pub use client::Client;
 pub use listen::Address;
 
-use crate::audit::{AuditLog, ChainOnly, Location};
+use crate::audit::{AuditLog, ChainOnly, Location, Outsiders};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::check::{Objective, Rules};
 use crate::config::{Config, LedgerSource};
-use alerts::Alerts;
 use auth::Authenticator;
 use background::Background;
 use checkpoints::CheckpointSender;
@@ -55,6 +57,7 @@ use maintenance::Maintenance;
 use receiver::Receiver;
 use refusals::Refusals;
 use routes::Routes;
+use stopping::Stoppable;
 
 /// Where to listen. `None` leaves a transport off.
 pub struct Addresses {
@@ -138,7 +141,8 @@ pub struct Server {
     maintenance: Maintenance,
     background: Background,
     checkpoints: Option<CheckpointSender>,
-    alerts: Option<Alerts>,
+    alerts: Option<Stoppable>,
+    anchoring: Option<Stoppable>,
     ledgers: LedgerReaders,
 }
 
@@ -161,6 +165,7 @@ impl Server {
                  or if the network is trusted, say so with --allow-unauthenticated"
             );
         }
+        let outsiders = Outsiders::of(config)?;
         // First, so that a port in use is found before a store is made.
         let listeners = Listeners::bind(addresses)?;
         let state = Arc::new(ServerState {
@@ -174,7 +179,7 @@ impl Server {
         });
         let mut log = AuditLog::create(location, config)?;
         let checkpoints = CheckpointSender::start(Arc::clone(&state))?;
-        let alerts = Alerts::start(&state, rules)?;
+        let alerts = alerts::start(&state, rules)?;
         log.record(Action::Start, Admin { why: crate::RELEASE.to_owned(), ..Admin::default() })?;
         let authenticator = Authenticator::start(ChainOnly::open(location)?, strangers);
         let queue = log.ingest_queue()?;
@@ -182,9 +187,10 @@ impl Server {
         let maintenance = Maintenance::start(log, Arc::clone(&state));
         let background = Background::start(&state)?;
         let ledgers = LedgerReaders::start(&state, ledgers)?;
+        let anchoring = anchoring::start(&state, outsiders)?;
         let receiver = Receiver::new(queue, masker, Arc::clone(&state), maintenance.waker());
         let network = Network::start(listeners, Routes::new(receiver, state, authenticator), tls)?;
-        Ok(Self { network, maintenance, background, checkpoints, alerts, ledgers })
+        Ok(Self { network, maintenance, background, checkpoints, alerts, anchoring, ledgers })
     }
 
     pub fn bound(&self) -> Bound {
@@ -196,7 +202,7 @@ impl Server {
         drop(self.ledgers);
         self.network.stop()?;
         let finished = self.background.finish(|| self.maintenance.finish());
-        self.alerts.into_iter().for_each(Alerts::finish);
+        self.alerts.into_iter().chain(self.anchoring).for_each(Stoppable::finish);
         self.checkpoints.into_iter().for_each(CheckpointSender::finish);
         finished
     }

@@ -1,7 +1,7 @@
 //! The private key on disk.
 //!
-//! A line has the form that signed-note tools use: `PRIVATE+KEY+origin+id+key`. During a rotation
-//! the file holds both keys, so whichever the chain names after a crash is there.
+//! A line has the form that signed-note tools use: `PRIVATE+KEY+origin+id+key`. Before and during a
+//! rotation the file holds both keys, so whichever the chain names after a crash is there.
 //!
 //! Cards' tags have a key too. It comes from the first signing key, so every node that can write
 //! has it, and no chain, backup or export does. A rotation keeps it on a line of its own.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rusqlite::types::ValueRef::Integer;
 use rustc_hash::FxHashMap;
 
-use super::engine::{Engine, Mode, Row, Transaction};
+use super::engine::{Engine, Mode, Row, Transaction, at};
 use super::rows::Rows;
 use super::{Head, Result, Store, lookup};
 use crate::chain::format::admin::Action;
@@ -134,6 +134,19 @@ impl<'s> Snapshot<'s> {
             self.found::<Admin>(lookup::of_action(action), Position::ZERO, Kind::Admin)?;
         records.retain(|(_, admin)| admin.action() == action);
         Ok(records)
+    }
+
+    /// The positions of the next few records of one action, from a position on.
+    pub fn admin_from(&self, action: Action, from: Position, most: u16) -> Result<Vec<Position>> {
+        let sql = "SELECT position FROM lookup WHERE key = ?1 AND position >= ?2 ORDER BY position LIMIT ?3";
+        let key = lookup::of_action(action);
+        self.db().all(sql, &[Integer(key), at(from), Integer(most.into())], |row| row.get(0))
+    }
+
+    /// The position of the last record of one action before another position.
+    pub fn admin_before(&self, action: Action, end: Position) -> Result<Option<Position>> {
+        let sql = "SELECT position FROM lookup WHERE key = ?1 AND position < ?2 ORDER BY position DESC LIMIT 1";
+        self.db().value(sql, &[Integer(lookup::of_action(action)), at(end)])
     }
 
     /// The newest record of administration that has this topic.

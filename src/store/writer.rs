@@ -1,5 +1,6 @@
 //! A connection that can append: it holds the private key, and checks the head that it extends.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::append::Tip;
@@ -20,22 +21,23 @@ pub struct Writer {
 impl Writer {
     /// Opens an existing store.
     pub fn open(location: &Location) -> Result<Self> {
-        Self::over(Store::open(location)?)
+        Self::over(Store::open(location)?, None)
     }
 
-    /// Opens the store, and makes it and its key first if there is none.
-    pub fn open_or_create(location: &Location) -> Result<Self> {
+    /// Opens the store, and makes it and its key first if there is none. A new log with no `origin`
+    /// gets a random one.
+    pub fn open_or_create(location: &Location, origin: Option<&str>) -> Result<Self> {
         let engine = Engine::open_or_create(location)?;
         private_dir(&location.dir).map_err(Error::io("create", &location.dir))?;
-        Self::over(Store::over(location, engine))
+        Self::over(Store::over(location, engine), origin)
     }
 
-    fn over(mut store: Store) -> Result<Self> {
+    fn over(mut store: Store, origin: Option<&str>) -> Result<Self> {
         store.engine.set_wait(limits::COMMAND_BUSY_WAIT)?;
         let transaction = store.engine.begin(Mode::Write)?;
         let is_new = store.engine.migrate()?;
         let chain = Snapshot::within(&store, transaction)?;
-        let tip = if is_new { start(chain)? } else { resume(chain, None)?.commit()? };
+        let tip = if is_new { start(chain, origin)? } else { resume(chain, None)?.commit()? };
         Ok(Self { store, tip: Some(tip) })
     }
 
@@ -66,14 +68,19 @@ impl Writer {
         self.append(|append| append.push(&Draft::of(kind, message)))
     }
 
+    /// The key that the next rotation will put in force. It is made now, unless it was before.
+    pub fn next_key(&mut self) -> Result<PublicKey> {
+        let (path, tag_key) = (self.store.location.key.clone(), self.tag_key()?);
+        self.append(|append| Ok(ready_next_key(append, &path, &tag_key)?.public))
+    }
+
     /// Puts a new key in force, and destroys the old one.
     pub fn rotate_key(&mut self) -> Result<PublicKey> {
         let path = self.store.location.key.clone();
         let tag_key = self.tag_key()?;
         let public = self.append(|append| {
             let old = append.tip.signer.clone();
-            let new = Signer::new(&old.public.origin, &chain::random());
-            keyfile::write(&path, &[&old, &new], Some(&tag_key))?;
+            let new = ready_next_key(append, &path, &tag_key)?;
             let record = Lineage::announce(&new, Some(&old), append.end(), &append.tip.link);
             append.push(&Draft::of(Kind::Key, &record))?;
             append.tip.signer = new;
@@ -95,16 +102,28 @@ impl Writer {
     }
 }
 
+/// A key of this log that has never been in force. It is in the key's file from now on.
+fn ready_next_key(append: &mut Append, path: &Path, tag_key: &TagKey) -> Result<Signer> {
+    let current = append.tip.signer.clone();
+    let lineage = &append.chain()?.head()?.lineage;
+    let is_unused = |signer: &Signer| {
+        signer.public.origin == current.public.origin
+            && lineage.keys().all(|key| *key != signer.public)
+    };
+    let prepared = keyfile::read(path)?.into_iter().flatten().find(is_unused);
+    let next = prepared.unwrap_or_else(|| Signer::new(&current.public.origin, &chain::random()));
+    keyfile::write(path, &[&current, &next], Some(tag_key))?;
+    Ok(next)
+}
+
 /// Writes record 0. A key file that is already there is used, never overwritten.
-fn start(chain: Snapshot) -> Result<Tip> {
+fn start(chain: Snapshot, origin: Option<&str>) -> Result<Tip> {
     let path = &chain.store.location.key;
     let signer = match keyfile::read(path)? {
         Some(mut signers) => signers.pop().ok_or_else(|| Error::WrongKey(path.clone()))?,
         None => {
-            let signer = Signer::new(
-                &format!("runproof/{}", hex::encode(chain::random::<12>())),
-                &chain::random(),
-            );
+            let random = format!("runproof/{}", hex::encode(chain::random::<12>()));
+            let signer = Signer::new(origin.unwrap_or(&random), &chain::random());
             keyfile::write(path, &[&signer], None)?;
             signer
         }

@@ -241,6 +241,7 @@ pub fn answer(document: &mut Document, OpenedRun { run, answer, .. }: &OpenedRun
         ("For", present::who(run)),
         ("Review", present::review(run)),
         ("Records", Some(present::records(run))),
+        ("Chained", present::chained(run)),
         ("Model", present::usage(run)),
     ] {
         fact(document, 0, label, text.as_deref());

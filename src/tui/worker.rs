@@ -376,15 +376,7 @@ impl WorkerState {
         let search = Search { query: Query::run(id), ..Search::default() };
         let mask = self.masker.is_some();
         anyhow::ensure!(!out.exists(), "{} exists; name another file", out.display());
-        let request = export::Request {
-            search,
-            out,
-            format,
-            mask,
-            mentions: crate::audit::Mentions::SetApart,
-            overwrite: false,
-            checkpoints: Vec::new(),
-        };
+        let request = export::Request { search, out, format, mask, ..Default::default() };
         let exported = export::export(&mut *self.runs, &request, &|_, _| {})?;
         Ok(format!(
             "Exported to {}, {}",

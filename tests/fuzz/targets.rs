@@ -92,6 +92,9 @@ fn query(data: &[u8]) {
 }
 
 fn checkpoint(data: &[u8]) {
+    _ = chain::timestamp::Timestamp::read(data).map(|it| (it.authority(), it.check(b"", &[])));
+    _ = String::from_utf8_lossy(data).parse::<chain::WitnessKey>();
+    _ = chain::Receipt::read(&String::from_utf8_lossy(data)).map(|read| read?.signer());
     let text = String::from_utf8_lossy(data);
     _ = text.trim().parse::<PublicKey>();
     for checkpoint in Checkpoint::parse_all(&text).unwrap_or_default() {
@@ -119,7 +122,7 @@ fn bundle(data: &[u8]) {
         zip.finish().unwrap();
     }
     _ = runproof::bundle::Bundle::open(file.path())
-        .map(|mut bundle| bundle.verify(&mut Problems::default()));
+        .map(|mut bundle| bundle.verify(&Default::default(), &mut Problems::default()));
 }
 
 fn ledger(data: &[u8]) {

@@ -1,23 +1,16 @@
-//! Evidence that is checked with no store, by us and by the second verifier.
-
-use std::collections::BTreeMap;
+//! Evidence that is checked with no store: by us, in Python, and in a browser.
 
 use base64::prelude::*;
-use serde_json::Value;
-use sha2::{Digest, Sha256};
+use serde_json::{Value, json};
 
 use crate::support::corpus::{self, DOUBLE_REFUND};
-use crate::support::sandbox::Outcome;
+use crate::support::forging::{Files, change_lines, lines_of};
 use crate::support::telemetry::root;
-use crate::support::{Sandbox, each, holds, outside, project};
-
-type Files = BTreeMap<String, Vec<u8>>;
+use crate::support::verifiers::Verifier;
+use crate::support::{Agent, Call, Sandbox, assert_generated, each, holds, project, utf16};
 
 fn records(files: &Files) -> Vec<Value> {
-    serde_json::Deserializer::from_slice(&files["records.jsonl"])
-        .into_iter()
-        .map(Result::unwrap)
-        .collect()
+    lines_of(files, "records.jsonl")
 }
 
 /// Every file, and the data of every disclosed field.
@@ -42,21 +35,6 @@ fn exported() -> Sandbox {
     sandbox
 }
 
-/// What the key's holder could do: list other files in the manifest, and sign it.
-fn signed_again(sandbox: &Sandbox, mut files: Files) -> Files {
-    files.remove("manifest");
-    let lines = files
-        .iter()
-        .map(|(name, content)| format!("{}  {name}\n", hex::encode(Sha256::digest(content))));
-    let location = runproof::store::Location::new(sandbox.path("store"), None);
-    let key = sandbox.ok(&["key"]).lines().last().unwrap().parse().unwrap();
-    let signer = runproof::store::Writer::open(&location).unwrap().signer(&key).unwrap();
-    let manifest =
-        signer.sign_note(lines.fold("runproof bundle 1\n".to_owned(), |text, line| text + &line));
-    files.insert("manifest".to_owned(), manifest.to_string().into());
-    files
-}
-
 /// Each altered bundle, with what was done to it.
 fn forgeries(sandbox: &Sandbox) -> Vec<(String, Files)> {
     let sound = sandbox.unzip("sound.zip");
@@ -66,13 +44,7 @@ fn forgeries(sandbox: &Sandbox) -> Vec<(String, Files)> {
         files
     };
     let with_records = |change: &dyn Fn(&mut Vec<Value>)| {
-        let mut lines = records(&sound);
-        change(&mut lines);
-        let lines: String = lines.iter().map(|line| line.to_string() + "\n").collect();
-        signed_again(
-            sandbox,
-            with(&|files| _ = files.insert("records.jsonl".to_owned(), lines.clone().into())),
-        )
+        sandbox.signed_again(with(&|files| change_lines(files, "records.jsonl", change)))
     };
     sandbox.zip("signed-again.zip", &with_records(&|_| {}));
     sandbox.ok(&["verify", "signed-again.zip"]);
@@ -103,70 +75,117 @@ fn forgeries(sandbox: &Sandbox) -> Vec<(String, Files)> {
     forgeries
 }
 
-#[test]
-fn a_bundle_verifies_with_no_store_and_any_change_to_it_fails() {
+/// A sound bundle passes on an auditor's machine, and no forgery does.
+fn tells_sound_from_forged(verifier: Verifier) {
     let (sandbox, auditor) = (exported(), Sandbox::new());
-    auditor.zip("sound.zip", &sandbox.unzip("sound.zip"));
-    ["key", "saved"].into_iter().for_each(|file| auditor.write(file, sandbox.read(file)));
-    let verdict = auditor.json(&["verify", "sound.zip", "--key", "key", "--checkpoint", "saved"]);
-    assert!(
-        verdict["intact"] == true
-            && verdict["key_pinned"] == true
-            && verdict["anchored_to"].is_u64(),
-        "{verdict}"
+    auditor.write("sound.zip", std::fs::read(sandbox.path("sound.zip")).unwrap());
+    auditor.write("key", utf16(&sandbox.read("key").replace('\n', "\r\n")));
+    auditor.write("saved", sandbox.read("saved"));
+    let stranger = Sandbox::with(&[root(1, "run")]);
+    auditor.write("other-key", stranger.ok(&["key"]));
+    auditor.write("other-saved", stranger.ok(&["checkpoint"]));
+    let released = project("fixtures/formats/1/bundle.zip");
+    let said = verifier.judge(
+        &auditor,
+        &[
+            vec!["sound.zip", "--key", "key", "--checkpoint", "saved"],
+            vec![released.to_str().unwrap()],
+            vec!["sound.zip", "--key", "other-key"],
+            vec!["sound.zip", "--checkpoint", "other-saved"],
+        ],
     );
-    for (forgery, files) in forgeries(&sandbox) {
-        auditor.zip("forged.zip", &files);
-        assert_eq!(auditor.run(&["verify", "forged.zip"]).code, Some(1), "{forgery}");
+    assert_eq!(Vec::from_iter(said.iter().map(|it| it.code)), [0, 0, 1, 1], "{said:#?}");
+    let (sound, released) = (&said[0].json, &said[1].json["population"]);
+    assert!(sound["key_pinned"] == true && sound["anchored_to"].is_u64(), "{sound}");
+    assert_eq!(
+        json!([sound["population"]["complete"], released["complete"], released["omitted"]]),
+        json!([true, false, null])
+    );
+
+    let forgeries = forgeries(&sandbox);
+    let names = Vec::from_iter((0..forgeries.len()).map(|number| format!("forged-{number}.zip")));
+    names.iter().zip(&forgeries).for_each(|(name, (_, files))| auditor.zip(name, files));
+    let cases = Vec::from_iter(names.iter().map(|name| vec![name.as_str()]));
+    for ((forgery, _), said) in forgeries.iter().zip(verifier.judge(&auditor, &cases)) {
+        assert!(said.code == 1 && !said.text.contains("Traceback"), "{forgery}: {said:#?}");
     }
     assert!(!auditor.path("store").exists());
 }
 
 #[test]
-#[ignore = "needs RUNPROOF_TEST_PYTHON"]
-fn the_second_verifier_agrees() {
-    let sandbox = exported();
-    let verify = |arguments: &[&str]| {
-        let mut python = sandbox.program(outside("RUNPROOF_TEST_PYTHON"));
-        Outcome::from(
-            python.arg(project("tools/verify_bundle.py")).args(arguments).output().unwrap(),
-        )
-    };
-    verify(&["sound.zip", "--key", "key", "--checkpoint", "saved"]).exits(0).says("Intact");
-    for (forgery, files) in forgeries(&sandbox) {
-        sandbox.zip("forged.zip", &files);
-        let verdict = verify(&["forged.zip"]);
-        assert!(
-            verdict.code == Some(1) && verdict.stdout.starts_with("NOT INTACT"),
-            "{forgery}: {verdict:#?}"
-        );
-    }
-    let other = Sandbox::with(&[root(1, "run")]);
-    sandbox.write("key", other.ok(&["key"]));
-    sandbox.write("saved", other.ok(&["checkpoint"]));
-    verify(&["sound.zip", "--key", "key"]).exits(1);
-    verify(&["sound.zip", "--checkpoint", "saved"]).exits(1);
-    verify(&[project("fixtures/formats/1/bundle.zip").to_str().unwrap()]).exits(0);
+fn a_bundle_verifies_with_no_store_and_any_change_to_it_fails() {
+    tells_sound_from_forged(Verifier::Own);
 }
 
 #[test]
-fn a_bundle_holds_nothing_of_other_runs() {
+#[ignore = "needs RUNPROOF_TEST_PYTHON"]
+fn the_verifier_in_python_agrees() {
+    tells_sound_from_forged(Verifier::Python);
+}
+
+#[test]
+#[ignore = "needs RUNPROOF_TEST_NODE_MODULES and Chromium"]
+fn so_does_the_one_in_a_browser() {
+    tells_sound_from_forged(Verifier::Browser);
+}
+
+#[test]
+fn the_page_for_browsers_is_its_modules_in_one_file_and_is_in_each_bundle() {
+    // Each uses only those before it.
+    const MODULES: &str = "bytes hashes zip protobuf notes tree certificates timestamp records dating census verify wording page";
+    let read = |name: &str| std::fs::read_to_string(project("tools/verifier").join(name)).unwrap();
+    let mut page = read("page.html")
+        + "\n<script type=\"module\">\n// Generated from the files in tools/verifier.\n";
+    for module in MODULES.split(' ').map(|name| read(&format!("{name}.js"))) {
+        let own = module
+            .lines()
+            .filter(|it| !it.starts_with("import ") && !it.starts_with("/** @import "));
+        page.push('\n');
+        page.extend(own.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]));
+    }
+    page += "</script>\n";
+    assert_generated("tools/verify_bundle.html", &page);
+
+    let sandbox = Sandbox::with(&[root(1, "run")]);
+    sandbox.ok(&["export", "--out", "bundle.zip"]);
+    assert!(holds(&sandbox.unzip("bundle.zip")["verify.html"], "only as good as that bundle"));
+}
+
+#[test]
+fn a_bundle_holds_nothing_of_other_runs_but_the_same_users_that_it_duplicates() {
     let (sandbox, case) =
         (Sandbox::with_corpus(), corpus::case("matrix/two-requests-one-order-bad"));
     let [first, second] = each(&case.truth["runs"], "correlation_id")[..] else {
         panic!("not two runs")
     };
-    sandbox.ok(&["export", second, "--out", "one.zip"]);
-    let content = disclosed(&sandbox, "one.zip");
-    assert!(
-        holds(&content, "duplicate-effect") && holds(&content, second) && !holds(&content, first)
-    );
-    for (id, run) in sandbox.all_runs().into_iter().filter(|(id, _)| id != second) {
+    let exported = sandbox.json(&["export", second, "--out", "two.zip"]);
+    assert_eq!(json!([exported["runs"], exported["brought_along"]]), json!([2, 1]));
+    let content = disclosed(&sandbox, "two.zip");
+    assert!(["duplicate-effect", first, second].iter().all(|text| holds(&content, text)));
+    for (id, run) in sandbox.all_runs().into_iter().filter(|(id, _)| id != first && id != second) {
         assert!(
             !holds(&content, &id) && !holds(&content, run["facets"]["traces"][0].as_str().unwrap()),
             "{id}"
         );
     }
+}
+
+#[test]
+fn another_users_half_of_a_duplicate_comes_only_on_request() {
+    let refund =
+        Call::creating("issue_refund", "refunds", json!({"order_id": "ORD-7", "amount": 20}));
+    let run = |id: &str, user: &str, at| {
+        let agent = Agent::starting(id, "Refund ORD-7", at).with(json!({"user.id": user}));
+        agent.calls(refund.clone()).replies("Refunded.")
+    };
+    let sandbox =
+        Sandbox::with(&[run("anns-run", "ann", 0), run("bobs-run", "bob", 60_000)].concat());
+    sandbox.ok(&["export", "bobs-run", "--out", "alone.zip"]);
+    let alone = disclosed(&sandbox, "alone.zip");
+    assert!(holds(&alone, "duplicate-effect") && !holds(&alone, "anns-run"));
+    sandbox.ok(&["export", "bobs-run", "--duplicates", "--out", "both.zip"]);
+    let both = &lines_of(&sandbox.unzip("both.zip"), "contents.json")[0];
+    assert_eq!(each(&both["runs"], "correlation_id"), ["anns-run", "bobs-run"]);
 }
 
 #[test]

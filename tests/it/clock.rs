@@ -1,35 +1,10 @@
-//! A system clock that jumps. libfaketime moves it for the binary alone.
+//! A system clock that jumps.
 
-use std::process::Command;
-
-use crate::support::sandbox::Outcome;
 use crate::support::served::ON_FREE_PORTS;
 use crate::support::telemetry::{request, root, span};
-use crate::support::{Sandbox, eventually, outside};
+use crate::support::{Sandbox, eventually};
 
 const RETENTION: &str = "[retention]\nmin_age = '180d'\nmax_age = '365d'";
-
-impl Sandbox {
-    /// Moves the clock of commands from [`Self::on_set_clock`], those that are running too.
-    fn set_clock(&self, days_ahead: i32) {
-        self.write("clock.new", format!("{days_ahead:+}d"));
-        std::fs::rename(self.path("clock.new"), self.path("clock")).unwrap();
-    }
-
-    fn on_set_clock(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(arguments);
-        command
-            .env("LD_PRELOAD", outside("RUNPROOF_TEST_FAKETIME"))
-            .env("FAKETIME_TIMESTAMP_FILE", self.path("clock"))
-            .envs([("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]);
-        command
-    }
-
-    fn on_day(&self, days_ahead: i32, arguments: &[&str]) -> Outcome {
-        self.set_clock(days_ahead);
-        self.on_set_clock(arguments).output().unwrap().into()
-    }
-}
 
 #[test]
 #[ignore = "needs RUNPROOF_TEST_FAKETIME"]

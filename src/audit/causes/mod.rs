@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
 
 pub use listed::{Leaning, ListedCause};
-pub(super) use tally::Tally;
+pub use tally::Tally;
 
 use super::{AuditLog, Mistake};
 use crate::index::{Hit, Search};

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::leanings::{Population, Use};
 use super::listed::ListedCause;
 use crate::index::{Search, SetupRow};
-use crate::model::{Fault, Money, Sums, Trouble, Verdict};
+use crate::model::{Fault, Money, Run, Sums, Trouble, Verdict};
 use crate::text::Time;
 
 const TREND_PERIODS: usize = 12;
@@ -95,6 +95,13 @@ impl Tally {
                 }
             }
         }
+    }
+
+    /// The same for a run that is at hand.
+    pub fn add_run(&mut self, run: &Run, search: &Search, matches: bool) {
+        let [start, end] = run.period();
+        let (setup, trouble) = (&run.setup().0, run.trouble(end));
+        self.add(SetupRow { run: 0, start, end, setup, trouble }, search, matches);
     }
 
     fn count_setup(&mut self, setup: &str, start: Time) -> usize {

@@ -4,6 +4,7 @@ mod ages;
 mod copies;
 mod plan;
 mod reach;
+mod receipt;
 mod steps;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ pub use plan::{Plan, Selection};
 
 use super::gather::Gatherer;
 use super::{AuditLog, Match, Mentions};
+use crate::chain::Position;
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::store::Rewrite;
@@ -51,6 +53,11 @@ pub struct Erased {
     /// Runs that a search finds, and that do not match exactly. They stay.
     pub near: Vec<Match>,
     pub copies: Vec<Remnant>,
+    /// A signed note that says all this, without the runs that stay. Null if nothing was erased.
+    pub receipt: Option<String>,
+    /// The records that list what was erased, and the reason that they give.
+    #[serde(skip)]
+    stated: (Vec<Position>, String),
 }
 
 impl AuditLog {
@@ -101,12 +108,16 @@ impl AuditLog {
             erased.records += more.records;
             erased.runs.extend(more.runs);
             erased.copies.extend(more.copies);
+            erased.stated.0.extend(more.stated.0);
         }
         let mut erased = self.scrub_after(erased)?;
         erased.copies.sort_by_key(|copy| copy.record);
         erased.copies.dedup_by_key(|copy| copy.record);
         if erased.records > 0 {
             erased.copies.extend(self.clear_database());
+            let receipt = self.receipt(order, &erased);
+            erased.receipt =
+                Some(receipt.context("the runs were erased, but no receipt was signed")?);
         }
         Ok(erased)
     }

@@ -37,6 +37,7 @@ impl AuditLog {
         })?;
         let Plan { runs: all_runs, blocked, waiting, set_apart, near, .. } = plan;
         let mut erased = Erased { blocked, waiting, set_apart, near, ..Erased::default() };
+        erased.stated.1.clone_from(&why);
         let mut all_positions = BTreeSet::new();
         let Self { store, index, config, writer, actor, .. } = self;
         for step in steps {
@@ -51,8 +52,9 @@ impl AuditLog {
                 if !positions.is_empty() {
                     let erasure =
                         Admin { who: actor.clone(), why: why.clone(), ..Admin::default() };
-                    state_erasures(append, &step.runs, (order, &all_runs), &erasure)?;
-                    append.erase(&positions, Admin { count: step.runs.len() as u64, ..erasure })?;
+                    state_erasures(append, (&step.runs, &view), (order, &all_runs), &erasure)?;
+                    let erasure = Admin { count: step.runs.len() as u64, ..erasure };
+                    erased.stated.0.push(append.erase(&positions, erasure)?);
                 }
                 anyhow::Ok((step, positions))
             })?;
@@ -122,14 +124,16 @@ fn named_erasures(chain: &Snapshot) -> Result<Named> {
 /// `all_runs` are those of the whole order, whose ids are kept even if they were searched for.
 fn state_erasures(
     append: &mut Append,
-    runs: &[String],
+    (runs, view): (&[String], &View),
     (order, all_runs): (&Order, &[String]),
     erasure: &Admin,
 ) -> Result<()> {
     let without_sought = order.selection.redactor(all_runs);
     for id in runs.iter().filter(|_| !order.forget) {
         let runs = vec![without_sought(id)];
-        let named = Admin { action: Action::Erasure.into(), runs, ..erasure.clone() };
+        let period = view.number(id)?.map(|run| view.period(run)).transpose()?;
+        let [start, end] = period.unwrap_or_default().map(|time| time.0);
+        let named = Admin { action: Action::Erasure.into(), runs, start, end, ..erasure.clone() };
         append.push(&Draft::of(Kind::Admin, &named))?;
     }
     Ok(())

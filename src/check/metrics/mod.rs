@@ -57,6 +57,8 @@ pub struct Metrics {
     pub objectives: Vec<Budget>,
     /// Runs whose records do not verify. They are left out.
     pub unverified: u64,
+    /// Runs that match, and whose figures were erased with them.
+    pub erased: usize,
 }
 
 /// The figures of one group of runs, in total and for each period.
@@ -100,6 +102,7 @@ pub fn measure(
         groups: BTreeMap::new(),
         objectives: Vec::new(),
         unverified: 0,
+        erased: runs.count_erased(search)?,
     };
     let mut scores = Scores::default();
     let mut add = |sample: &Sample, groups: BTreeSet<String>| {

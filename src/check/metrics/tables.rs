@@ -73,7 +73,10 @@ fn table(title: &'static str, header: &str, rows: impl Iterator<Item = Vec<Strin
 
 impl Metrics {
     pub fn heading(&self) -> String {
-        let runs = count(self.all.total.runs, "run");
+        let mut runs = count(self.all.total.runs, "run");
+        if self.erased > 0 {
+            runs += &format!(", and {} erased,", self.erased);
+        }
         let each = duration(Duration::from_secs_f64(self.period_seconds))
             .replace(" 0 s", "")
             .replace(" 0 min", "");

@@ -1,4 +1,4 @@
-//! One alert: of a run, of several runs with one cause, or of an objective.
+//! One alert: of a run, of several runs with one cause, of an objective, or of a witness.
 
 use serde::Serialize;
 
@@ -22,6 +22,7 @@ pub(super) enum AlertKind {
     Digest,
     Objective,
     Recovered,
+    Witness,
 }
 
 /// A run that breaks a rule, or cannot be judged by it. Its text is masked.
@@ -154,6 +155,15 @@ impl<'a> Alert<'a> {
             total,
             ..Self::of_run(origin, latest)
         })
+    }
+
+    /// Of a witness that has seen another history. `record` is where the chain says so.
+    pub fn of_conflict(origin: &str, record: Position, what: &str) -> Self {
+        let text = format!("In the log {origin}, {what}.");
+        Self {
+            matter: short_hash([origin, "witness"], 32),
+            ..Self::new(AlertKind::Witness, (origin, record.0), "witness-conflict", &text)
+        }
     }
 
     pub fn of_objective(

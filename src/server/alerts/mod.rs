@@ -1,4 +1,5 @@
-//! Tells of sealed runs that break a rule, and of objectives that are missed.
+//! Tells of sealed runs that break a rule, of objectives that are missed, and of witnesses that have
+//! seen another history.
 //!
 //! What was told, and how far the seals were judged, is in the chain. So a restart, or another
 //! server on the same chain, goes on where this one stopped, and there is no queue to overflow.
@@ -14,13 +15,13 @@ mod waiting;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::ServerState;
 use super::maintenance::guarded;
+use super::stopping::Stoppable;
 use crate::audit::AuditLog;
 use crate::chain::Position;
 use crate::chain::format::Admin;
@@ -39,15 +40,7 @@ const PAUSE: (Duration, Duration) = (Duration::from_millis(500), Duration::from_
 const TURN: Duration = Duration::from_secs(2);
 /// Progress is chained this often. After a crash the rest is judged again, and not told again.
 const PROGRESS_EVERY: Duration = Duration::from_secs(60);
-/// A stop waits this long for an alert that is under way.
-const STOPPING_TIME: Duration = Duration::from_secs(5);
 const PROGRESS_TOPIC: &[u8] = b"watch";
-
-/// The handle of the thread that judges sealed runs and sends alerts.
-pub(super) struct Alerts {
-    stop: mpsc::Sender<()>,
-    thread: JoinHandle<()>,
-}
 
 /// Follows the seals, and keeps track of how far they were told.
 struct Watcher {
@@ -61,42 +54,31 @@ struct Watcher {
     next_objectives: Instant,
 }
 
-impl Alerts {
-    /// `None` if the settings name nobody to tell.
-    pub fn start(state: &Arc<ServerState>, rules: Rules) -> Result<Option<Self>> {
-        let destinations = Destination::all(&state.config.alerts)?;
-        if destinations.is_empty() {
-            return Ok(None);
-        }
-        let log = AuditLog::open_as_indexed(&state.location, &state.config)?;
-        let meter = Meter::new(rules.objectives.clone(), Duration::ZERO);
-        let now = Instant::now();
-        let state = Arc::clone(state);
-        let mut watch = Watcher {
-            teller: Teller::new(Arc::clone(&state), log, rules, destinations),
-            state,
-            meter,
-            judged_to: Position::ZERO,
-            backlog: Backlog::default(),
-            recorded: (Position::ZERO, now),
-            next_objectives: now,
-        };
-        // The runs from before alerts were first set up are for `check`.
-        if watch.teller.log.latest_on(PROGRESS_TOPIC)?.is_none() {
-            watch.judged_to = Position(watch.teller.log.head()?.checkpoint.size - 1);
-            watch.write_progress()?;
-        }
-        let (stop, stopping) = mpsc::channel();
-        Ok(Some(Self { stop, thread: thread::spawn(move || watch.run(&stopping)) }))
+/// Starts the thread that judges sealed runs and sends alerts, unless there is nobody to tell.
+pub(super) fn start(state: &Arc<ServerState>, rules: Rules) -> Result<Option<Stoppable>> {
+    let destinations = Destination::all(&state.config.alerts)?;
+    if destinations.is_empty() {
+        return Ok(None);
     }
-
-    pub fn finish(self) {
-        drop(self.stop);
-        let began = Instant::now();
-        while !self.thread.is_finished() && began.elapsed() < STOPPING_TIME {
-            thread::sleep(Duration::from_millis(10));
-        }
+    let log = AuditLog::open_as_indexed(&state.location, &state.config)?;
+    let meter = Meter::new(rules.objectives.clone(), Duration::ZERO);
+    let now = Instant::now();
+    let state = Arc::clone(state);
+    let mut watch = Watcher {
+        teller: Teller::new(Arc::clone(&state), log, rules, destinations),
+        state,
+        meter,
+        judged_to: Position::ZERO,
+        backlog: Backlog::default(),
+        recorded: (Position::ZERO, now),
+        next_objectives: now,
+    };
+    // The runs from before alerts were first set up are for `check`.
+    if watch.teller.log.latest_on(PROGRESS_TOPIC)?.is_none() {
+        watch.judged_to = Position(watch.teller.log.head()?.checkpoint.size - 1);
+        watch.write_progress()?;
     }
+    Ok(Some(Stoppable::spawn(move |stopping| watch.run(&stopping))))
 }
 
 impl Watcher {
@@ -135,6 +117,7 @@ impl Watcher {
             .latest_on(PROGRESS_TOPIC)?
             .map_or(Position::ZERO, |progress| Position(progress.count));
         (self.judged_to, self.recorded.0) = (self.judged_to.max(known), known);
+        let of_conflicts = self.tell_conflicts();
         self.teller.log.help_index(&turn())?;
         let of_backlog = self.retry(&turn()).and(self.end_waits(&turn()));
         let of_runs = self.judge_runs(&turn());
@@ -145,7 +128,7 @@ impl Watcher {
         {
             self.write_progress()?;
         }
-        of_backlog.and(of_digests)?;
+        of_backlog.and(of_digests).and(of_conflicts)?;
         Ok(of_runs? & of_objectives?)
     }
 
@@ -243,6 +226,23 @@ impl Watcher {
         let outcomes: Vec<_> =
             (0..self.teller.destinations.len()).map(|at| self.tell_changes(at, &budgets)).collect();
         outcomes.into_iter().collect::<Result<()>>().map(|()| true)
+    }
+
+    /// Each destination is told once of each witness that has seen another history.
+    fn tell_conflicts(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        for (record, what) in self.teller.log.conflicts()? {
+            let alert =
+                Alert::of_conflict(&self.teller.log.head()?.checkpoint.origin, record, &what);
+            for at in 0..self.teller.destinations.len() {
+                let topic = self.teller.destinations[at].topic(&alert.id);
+                if self.teller.log.latest_on(&topic)?.is_none() {
+                    let told = Admin { topic: topic.into(), ..Admin::default() };
+                    outcome = outcome.and(self.teller.tell(at, &alert, vec![told]));
+                }
+            }
+        }
+        outcome
     }
 
     /// An objective is told once when it is missed, and once when it no longer is.

@@ -14,7 +14,7 @@ use tonic::body::Body;
 
 use super::proofs;
 use crate::audit::ledgers::Imports;
-use crate::audit::{Access, Mentions, Mistake, Prover, Revisions, Role, Scope, Tokens};
+use crate::audit::{Access, Duplicates, Mentions, Mistake, Prover, Revisions, Role, Scope, Tokens};
 use crate::config::limits;
 use crate::export::{self, Format};
 use crate::index::Search;
@@ -229,13 +229,17 @@ impl Handle for protocol::Export {
             format,
             mask: self.mask,
             mentions: if self.mentions { Mentions::Included } else { Mentions::SetApart },
+            duplicates: if self.duplicates { Duplicates::All } else { Duplicates::OfSameUser },
+            recipient: self.recipient,
             overwrite: false,
+            is_one_file: true,
             checkpoints: checkpoints.collect::<Result<_, _>>()?,
         };
         let exported = export::export(access.log, &request, &|_, _| {})?;
         let response = Response::builder()
             .header(protocol::RUNS_HEADER, exported.runs)
             .header(protocol::SET_APART_HEADER, exported.set_apart)
+            .header(protocol::UNSIGNED_HEADER, exported.warnings.len())
             .header(CONTENT_LENGTH, exported.bytes);
         Ok(response.body(Body::new(FileBody(File::open(&request.out)?)))?)
     }

@@ -80,6 +80,7 @@ pub(super) fn of_run(access: &Access, prover: &mut Prover, loaded: Loaded) -> Re
         sources: entries(prover, &members.sources, |_| is_open)?,
         erasure: entries(prover, &erasure, |_| is_open)?.pop(),
         problems: run.problems.clone(),
+        chained: run.chained,
         context: is_open.then_some(context),
     };
     Ok(RunAnswer { run: access.is_masked().then_some(run), proofs: Some(proofs) })

@@ -2,9 +2,12 @@
 
 pub mod agent;
 pub mod certificates;
+pub mod clock;
 pub mod cluster;
 pub mod corpus;
 pub mod dialogue;
+pub mod forging;
+pub mod outsiders;
 pub mod picture;
 pub mod postgres;
 pub mod sandbox;
@@ -14,6 +17,7 @@ pub mod stand_in;
 pub mod telemetry;
 pub mod terminal;
 pub mod traffic;
+pub mod verifiers;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -179,9 +179,12 @@ impl Sandbox {
         printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect()
     }
 
+    /// Without when it was chained, which alone differs between stores with the same records.
     #[track_caller]
     pub fn show(&self, run: &str) -> Value {
-        self.json(&["show", run])
+        let mut run = self.json(&["show", run]);
+        run["chained"].take();
+        run
     }
 
     /// The ids of the matching runs, sorted.

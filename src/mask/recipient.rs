@@ -1,0 +1,225 @@
+//! The mask for a person who asks for her own data: it shows her details, and hides all others.
+//!
+//! A value is hers only where the records say so. Any other may be somebody else's, and is hidden.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+
+use super::labels::{Labels, PEOPLE};
+use super::placeholder::normal_form;
+use super::{Decoded, Kind, Masker};
+use crate::text::{json, singular, words};
+
+/// JSON inside a string inside JSON, and so on.
+const MOST_QUOTINGS: usize = 4;
+/// A shorter id, or one of digits alone that is shorter than twice this, is hidden only if a name
+/// says that it is a person's. Elsewhere it is more likely a word or an amount.
+const TELLING_BYTES: usize = 3;
+/// Members of her own record whose values are further details of hers.
+const PARTS: [&str; 6] = ["name", "address", "contact", "profile", "detail", "phone"];
+/// What is hidden even from her, since whoever gets hold of the export could use it.
+const SECRETS: [Kind; 4] = [Kind::Card, Kind::Cvv, Kind::Credential, Kind::Secret];
+
+/// The person whom an export is for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recipient {
+    /// Her id, as `user:` has it.
+    pub user: String,
+    /// Details that are known to be hers, such as an address that the records do not tie to her.
+    #[serde(default)]
+    pub own: Vec<String>,
+}
+
+/// What a mask knows of her, and of the other users.
+#[derive(Clone)]
+pub(super) struct Reader {
+    user: String,
+    /// Her values, in the normal form of each kind.
+    own: HashSet<(Kind, String)>,
+    others: Arc<HashSet<String>>,
+}
+
+/// Calls `visit` with each value and the name that it stands under, through quoted JSON too.
+fn walk(name: &str, data: &Json, quotings: usize, visit: &mut impl FnMut(&str, &Json)) {
+    let quoted = data.as_str().filter(|_| quotings < MOST_QUOTINGS).and_then(json::structure);
+    if let Some(inner) = quoted {
+        return walk(name, &inner, quotings + 1, visit);
+    }
+    visit(name, data);
+    match data {
+        Json::Array(items) => items.iter().for_each(|item| walk(name, item, quotings, visit)),
+        Json::Object(members) => {
+            members.iter().for_each(|(name, it)| walk(name, it, quotings, visit))
+        }
+        _ => {}
+    }
+}
+
+/// Whether a name is such as `user_id` or `customerId`.
+fn names_a_person(name: &str) -> bool {
+    matches!(&words(name)[..], [.., who, id] if singular(id) == "id" && is_a_person(who))
+}
+
+fn is_a_person(word: &str) -> bool {
+    word == "enduser" || PEOPLE.contains(&singular(word).as_str())
+}
+
+impl Reader {
+    fn add(&mut self, value: &str) {
+        let shown = Kind::built_in().filter(|kind| !SECRETS.contains(kind));
+        self.own.extend(shown.map(|kind| (kind, normal_form(kind.name(), value.trim()))));
+    }
+
+    fn add_name(&mut self, name: &str) {
+        let parts = name.split([' ', ',']).filter(|part| !part.is_empty());
+        self.own.extend(parts.map(|part| (Kind::Name, part.to_lowercase())));
+    }
+
+    fn has(&self, kind: Kind, value: &str) -> bool {
+        let has = |value| self.own.contains(&(kind, normal_form(kind.name(), value)));
+        // A name or an address may be written whole in one place, and in parts in another.
+        match kind {
+            Kind::Name => value.split([' ', ',']).filter(|it| !it.is_empty()).all(has),
+            Kind::Address => has(value) || value.split(',').map(str::trim).all(has),
+            _ => has(value),
+        }
+    }
+
+    /// Learns from an object that has her id: a span's attributes, or her record in some system.
+    fn learn(&mut self, members: &Map<String, Json>) {
+        let is_hers = |value: &Json| json::scalar(value).is_some_and(|id| *id == self.user);
+        let mut ids = members.iter().filter(|(name, _)| names_a_person(name) || *name == "id");
+        let Some((id_name, _)) = ids.find(|(_, value)| is_hers(value)) else { return };
+        let is_of_attributes = id_name.contains('.');
+        for (name, value) in members {
+            let words = words(name);
+            let is_about_her = match words.first().map(String::as_str) {
+                Some("user" | "enduser") => true,
+                _ if is_of_attributes => false,
+                // Under any other word, as in `recipient_email` or `to`, it may be somebody else's.
+                _ => words.iter().all(|word| is_plain_label(word)),
+            };
+            if is_about_her && !value.is_array() {
+                self.learn_detail(name, value);
+            }
+        }
+    }
+
+    fn learn_detail(&mut self, name: &str, value: &Json) {
+        if let Some(parts) = value.as_object() {
+            if words(name).last().is_some_and(|last| PARTS.contains(&singular(last).as_str())) {
+                parts
+                    .iter()
+                    .for_each(|(part, it)| self.learn_detail(&format!("{name} {part}"), it));
+            }
+        } else if let Some(text) = json::scalar(value) {
+            self.add(&text);
+            if words(name).iter().any(|word| word.ends_with("name")) {
+                self.add_name(&text);
+            }
+        }
+    }
+}
+
+/// Whether a word of a member's name says only what kind of detail the value is.
+fn is_plain_label(word: &str) -> bool {
+    const PLAIN: [&str; 13] = [
+        "customer", "email", "first", "last", "full", "home", "billing", "number", "date", "of",
+        "birth", "e", "mail",
+    ];
+    PLAIN.contains(&word)
+        || PARTS.contains(&singular(word).as_str())
+        || Labels::of(word).kinds().next().is_some()
+}
+
+impl Masker {
+    /// This mask for one person's eyes. `users` are all that the store knows of.
+    pub fn for_recipient(self, recipient: &Recipient, mut users: HashSet<String>) -> Self {
+        users.retain(|user| *user != recipient.user && !recipient.own.contains(user));
+        let user = recipient.user.clone();
+        let mut reader = Reader { user, own: HashSet::new(), others: Arc::new(users) };
+        reader.add(&recipient.user);
+        for value in &recipient.own {
+            reader.add(value);
+            reader.add_name(value);
+        }
+        Self { reader: Some(Arc::new(reader)), ..self }
+    }
+
+    /// Learns which values are hers from one of her runs. They are then shown in all of them.
+    pub fn learn_own(&mut self, data: &Json) {
+        let Some(reader) = self.reader.as_mut().map(Arc::make_mut) else { return };
+        walk("", data, 0, &mut |_, value| {
+            value.as_object().into_iter().for_each(|it| reader.learn(it))
+        });
+    }
+
+    /// Whether a find is one of her own details.
+    pub(super) fn spares(&self, kind: &str, value: &str) -> bool {
+        self.reader.as_ref().is_some_and(|reader| {
+            let built_in = Kind::built_in().find(|known| known.name() == kind);
+            built_in.is_some_and(|kind| reader.has(kind, Decoded::new(value).text.trim()))
+        })
+    }
+
+    /// The ids of other people that stand in `data`, which are no secret from any other reader.
+    pub(super) fn other_users_in(&self, data: &Json) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        let Some(reader) = &self.reader else { return found };
+        walk("", data, 0, &mut |name, value| {
+            let Some(text) = json::scalar(value) else { return };
+            if names_a_person(name) && !text.is_empty() && !reader.has(Kind::Identity, &text) {
+                found.insert(text.to_string());
+            }
+            let is_telling = |id: &&str| {
+                id.len()
+                    >= TELLING_BYTES * if id.bytes().all(|it| it.is_ascii_digit()) { 2 } else { 1 }
+            };
+            let ids = text.split(|c: char| !c.is_alphanumeric() && !"-_.@+|".contains(c));
+            let ids =
+                ids.map(|id| id.trim_matches(['.', '-', '_'])).chain([&*text]).filter(is_telling);
+            found.extend(ids.filter(|id| reader.others.contains(*id)).map(str::to_owned));
+        });
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn her_details_are_shown_and_those_of_others_hidden() {
+        let record = json!({
+            "user_id": "u-17", "name": {"first_name": "Mia", "last_name": "Lindqvist"},
+            "phone": "+49 30 1234567", "password": "hunter2hunter2", "recipient_email": "tom@example.org",
+            "passengers": [{"first_name": "Noah", "last_name": "Lindqvist", "dob": "2011-04-05"}],
+        });
+        let mut data = json!([
+            {"user.id": "u-17", "user.email": "mia@example.com", "agent.email": "bot@example.com"},
+            {"result": record.to_string()},
+            {"customer_id": "c-9", "email": "eve@example.net"},
+            {"text": "Mia Lindqvist (MIA@example.com, +49301234567) asked about u-18, c-9 and own@example.com."},
+        ]);
+        let recipient = Recipient { user: "u-17".into(), own: vec!["own@example.com".into()] };
+        let users = ["u-17", "u-18"].map(String::from).into();
+        let mut masker =
+            Masker::for_display(&Config::default()).unwrap().for_recipient(&recipient, users);
+        masker.learn_own(&data);
+        masker.knowing(&data, None).json(&mut data);
+        let text = data.to_string();
+        for shown in ["u-17", "Mia Lindqvist", "MIA@example.com", "+49301234567", "own@example.com"]
+        {
+            assert!(text.contains(shown), "{shown} in {text}");
+        }
+        for hidden in ["hunter2", "tom@", "Noah", "2011", "bot@", "eve@", "u-18", "c-9"] {
+            assert!(!text.contains(hidden), "{hidden} in {text}");
+        }
+    }
+}

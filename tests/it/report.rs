@@ -1,0 +1,73 @@
+//! The report for a person: what its first page says, and how a long one is divided.
+
+use serde_json::json;
+
+use crate::support::corpus::DOUBLE_REFUND;
+use crate::support::{Agent, Call, Sandbox, files_in};
+
+/// The text that a browser would show, with single spaces.
+fn words(page: &str) -> String {
+    let plain =
+        regex::Regex::new(r"(?s)<style>.*?</style>|<[^>]*>").unwrap().replace_all(page, " ");
+    Vec::from_iter(plain.split_whitespace()).join(" ")
+}
+
+#[test]
+fn the_first_page_has_the_totals_the_money_the_causes_and_how_to_check() {
+    let sandbox = Sandbox::with_double_refund();
+    sandbox.import(&Agent::new("ordinary", "What are your hours?").replies("Nine to five."));
+    sandbox.ok(&["note", DOUBLE_REFUND, "Finance agrees", "--verdict", "confirmed"]);
+    sandbox.ok(&["export", "--since", "2026-01-01", "--out", "all.zip"]);
+    let report =
+        String::from_utf8(sandbox.unzip("all.zip").remove("report.html").unwrap()).unwrap();
+    let (first, rest) = report.split_once("</header>").unwrap();
+    assert!(first.contains("<svg") && first.contains("<rect class=\"failed\""));
+    let (first, rest) = (words(first), words(rest));
+    for text in [
+        "runs from 2026-01-01 UTC on",
+        "2 runs 1 ok 1 failed",
+        "refund 258.00 EUR in 2 entries",
+        "support-agent 1 129.00 EUR confirmed , 1 open",
+        "Not rewritten Not proved",
+        "Complete Proved",
+        "Chained over a day after they happened: 2 runs",
+        "verify.html",
+    ] {
+        assert!(first.contains(text), "{text} in {first}");
+    }
+    assert!(rest.starts_with("Failed runs") && rest.contains("Ordinary runs"), "{rest}");
+}
+
+#[test]
+fn a_long_report_goes_on_in_further_files_and_loses_no_run() {
+    let sandbox = Sandbox::new();
+    let runs = (0..60).map(|number| {
+        let refund =
+            Call::creating("refund", "refunds", json!({"order_id": format!("ORD-{number}")}));
+        let agent = Agent::new(&format!("run-{number}-"), &"Please refund it. ".repeat(1_000));
+        if number < 50 { agent.calls(refund.timing_out()) } else { agent }.replies("Let me see.")
+    });
+    sandbox.import(&Vec::from_iter(runs).concat());
+    std::fs::create_dir(sandbox.path("out")).unwrap();
+    let exported = sandbox.json(&["export", "--format", "html", "--out", "out/q1 #2.html"]);
+    assert_eq!(exported["pages"], json!(["out/q1 #2-2.html"]));
+    sandbox.ok(&["export", "--out", "all.zip"]);
+    sandbox.ok(&["verify", "all.zip"]);
+
+    let alone = Vec::from_iter(
+        files_in(&sandbox.path("out")).iter().map(|file| std::fs::read(file).unwrap()),
+    );
+    let mut bundled = sandbox.unzip("all.zip");
+    bundled.retain(|name, _| name.starts_with("report"));
+    for pages in [alone, bundled.into_values().collect()] {
+        assert!(pages.len() == 2 && pages.iter().all(|page| page.len() < 1_100_000));
+        let all = String::from_utf8(pages.concat()).unwrap();
+        assert!((0..60).all(|number| all.matches(&format!(">run-{number}-<")).count() == 1));
+        assert_eq!(all.matches("<article>").count(), 50);
+    }
+    assert!(
+        sandbox
+            .read("out/q1 #2.html")
+            .contains("href=\"q1%20%232-2.html#section-1\">Ordinary runs")
+    );
+}
