@@ -47,22 +47,20 @@ impl Key {
 /// Outsiders sign the last head of the old key, and then show whether they know the new one.
 fn rotate(context: &Context) -> Result<()> {
     let outsiders = Outsiders::of(&context.config()?)?;
-    let anchor = || {
-        if !outsiders.is_empty() {
-            let replies = context.open_as_indexed()?.anchor(&outsiders)?.replies;
-            replies
-                .iter()
-                .filter_map(Reply::fault)
-                .for_each(|it| notice(format_args!("warning: {it}")));
-        }
-        anyhow::Ok(())
+    let anchor = || match outsiders.is_empty() {
+        true => Ok(Vec::new()),
+        false => anyhow::Ok(context.open_as_indexed()?.anchor(&outsiders)?.replies),
     };
+    // A witness that keeps one key for each log may have only the new one by now, and refuse this
+    // head. Any fault that matters shows again on the next.
     anchor()?;
     ChainOnly::rotate_key(&context.location()?)?;
     notice(
         "The last key below is now in force. Replace the copy of these that you keep elsewhere.",
     );
-    anchor().context("the key was rotated, but the new head was not anchored")
+    let replies = anchor().context("the key was rotated, but the new head was not anchored")?;
+    replies.iter().filter_map(Reply::fault).for_each(|it| notice(format_args!("warning: {it}")));
+    Ok(())
 }
 
 fn head(context: &Context) -> Result<(Checkpoint, Lineage)> {

@@ -132,7 +132,9 @@ fn is_plain_label(word: &str) -> bool {
     ];
     PLAIN.contains(&word)
         || PARTS.contains(&singular(word).as_str())
-        || Labels::of(word).kinds().next().is_some()
+        || word.ends_with("name")
+        // `recipient` and `payee` are labels of a name too, but say whose it is.
+        || Labels::of(word).kinds().any(|kind| kind != Kind::Name)
 }
 
 impl Masker {

@@ -152,17 +152,17 @@ fn the_page_for_browsers_is_its_modules_in_one_file_and_is_in_each_bundle() {
 }
 
 #[test]
-fn a_bundle_holds_nothing_of_other_runs_but_the_same_users_that_it_duplicates() {
+fn a_bundle_holds_nothing_of_other_runs_that_are_not_known_to_be_the_same_users() {
     let (sandbox, case) =
         (Sandbox::with_corpus(), corpus::case("matrix/two-requests-one-order-bad"));
-    let [first, second] = each(&case.truth["runs"], "correlation_id")[..] else {
+    let [_, second] = each(&case.truth["runs"], "correlation_id")[..] else {
         panic!("not two runs")
     };
     let exported = sandbox.json(&["export", second, "--out", "two.zip"]);
-    assert_eq!(json!([exported["runs"], exported["brought_along"]]), json!([2, 1]));
+    assert_eq!(json!([exported["runs"], exported["brought_along"]]), json!([1, 0]));
     let content = disclosed(&sandbox, "two.zip");
-    assert!(["duplicate-effect", first, second].iter().all(|text| holds(&content, text)));
-    for (id, run) in sandbox.all_runs().into_iter().filter(|(id, _)| id != first && id != second) {
+    assert!(["duplicate-effect", second].iter().all(|text| holds(&content, text)));
+    for (id, run) in sandbox.all_runs().into_iter().filter(|(id, _)| id != second) {
         assert!(
             !holds(&content, &id) && !holds(&content, run["facets"]["traces"][0].as_str().unwrap()),
             "{id}"
@@ -186,6 +186,10 @@ fn another_users_half_of_a_duplicate_comes_only_on_request() {
     sandbox.ok(&["export", "bobs-run", "--duplicates", "--out", "both.zip"]);
     let both = &lines_of(&sandbox.unzip("both.zip"), "contents.json")[0];
     assert_eq!(each(&both["runs"], "correlation_id"), ["anns-run", "bobs-run"]);
+
+    let sandbox = Sandbox::with(&[run("first", "ann", 0), run("again", "ann", 60_000)].concat());
+    let exported = sandbox.json(&["export", "again", "--out", "own.zip"]);
+    assert_eq!(json!([exported["runs"], exported["brought_along"]]), json!([2, 1]));
 }
 
 #[test]

@@ -201,7 +201,10 @@ fn a_backup_beside_ingest_opens_as_a_store_without_the_key() {
             .for_each(|trace| served.send(&[root(trace, &format!("live-{trace}"))]));
     });
     sandbox.ok(&["--store", "copy", "verify", "--deep", "--checkpoint", "saved"]);
-    assert_eq!(sandbox.json(&["--store", "copy", "show", "req-2001"]), sandbox.show("req-2001"));
+    assert_eq!(
+        sandbox.json(&["--store", "copy", "show", "req-2001"]),
+        sandbox.json(&["show", "req-2001"])
+    );
     assert_eq!(
         sandbox.lines(&["--store", "copy", "runs", "kettle"]),
         sandbox.lines(&["runs", "kettle"])

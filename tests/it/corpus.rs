@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::support::corpus::{self, Case};
-use crate::support::{Sandbox, committed, each, errors, eventually, list};
+use crate::support::{
+    Sandbox, committed, each, errors, eventually, list, without_time_of_chaining,
+};
 
 /// A run whose agent was killed is told from one under way only by staying quiet.
 const SEAL_SOON: &str = "[sealing]\nunfinished_after = '1s'";
@@ -115,7 +117,9 @@ fn over_grpc() {
 #[test]
 fn show_opens_with_the_answer_and_links_the_retry() {
     let sandbox = Sandbox::with_double_refund();
-    insta::assert_snapshot!(sandbox.ok(&["show", corpus::DOUBLE_REFUND]));
+    insta::assert_snapshot!(without_time_of_chaining(
+        &sandbox.ok(&["show", corpus::DOUBLE_REFUND])
+    ));
     let run = sandbox.show(corpus::DOUBLE_REFUND);
     assert_eq!(run["actions"][4]["retry_of"], run["actions"][3]["step"]);
     assert_eq!(run["findings"][0]["owner"], "support-agent");

@@ -26,7 +26,7 @@ fn an_export_is_chosen_by_query_and_period_and_recorded_without_its_query() {
     assert_eq!(summary["runs"], 1);
     assert_eq!(
         serde_json::from_str::<Value>(&sandbox.read("runs.jsonl")).unwrap(),
-        sandbox.show("late")
+        sandbox.json(&["show", "late"])
     );
     let history = sandbox.lines(&["history"]);
     assert_eq!((each(&history, "action"), each(&history, "who")), (vec!["export"], vec!["tester"]));

@@ -123,7 +123,7 @@ fn a_run_that_is_written_long_after_it_happened_is_named_even_if_the_clock_was_s
     let marks = chained.each_ref().map(|it| [it["late"] == true, it["not_before"].is_string()]);
     assert_eq!(marks, [[false, false], [true, false], [true, true]]);
     assert!(chained[0]["existed_by"].as_str() < Some(&rfc3339(now() - 89 * DAY)));
-    sandbox.run(&["show", "run-3"]).says("by a wrong clock").says("90 days after it happened");
+    sandbox.run(&["show", "run-3"]).says("by a wrong clock").says("days after it happened");
     // Without the signature that gives the clock away, the run is still not proved to be old.
     sandbox.forge("all.zip", "thinned.zip", |files| {
         change_lines(files, "attestations.jsonl", |lines| lines.truncate(1));

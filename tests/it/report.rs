@@ -25,12 +25,12 @@ fn the_first_page_has_the_totals_the_money_the_causes_and_how_to_check() {
     let (first, rest) = (words(first), words(rest));
     for text in [
         "runs from 2026-01-01 UTC on",
-        "2 runs 1 ok 1 failed",
-        "refund 258.00 EUR in 2 entries",
-        "support-agent 1 129.00 EUR confirmed , 1 open",
+        "3 runs 2 ok 1 failed",
+        "refund 193.50 EUR in 3 entries",
+        "support-agent 1 64.50 EUR confirmed , 1 open",
         "Not rewritten Not proved",
         "Complete Proved",
-        "Chained over a day after they happened: 2 runs",
+        "Chained over a day after they happened: 3 runs",
         "verify.html",
     ] {
         assert!(first.contains(text), "{text} in {first}");
@@ -40,12 +40,15 @@ fn the_first_page_has_the_totals_the_money_the_causes_and_how_to_check() {
 
 #[test]
 fn a_long_report_goes_on_in_further_files_and_loses_no_run() {
+    const RUNS: usize = 80;
+    const DOUBTFUL: usize = 70;
     let sandbox = Sandbox::new();
-    let runs = (0..60).map(|number| {
+    let runs = (0..RUNS).map(|number| {
         let refund =
             Call::creating("refund", "refunds", json!({"order_id": format!("ORD-{number}")}));
         let agent = Agent::new(&format!("run-{number}-"), &"Please refund it. ".repeat(1_000));
-        if number < 50 { agent.calls(refund.timing_out()) } else { agent }.replies("Let me see.")
+        if number < DOUBTFUL { agent.calls(refund.timing_out()) } else { agent }
+            .replies("Let me see.")
     });
     sandbox.import(&Vec::from_iter(runs).concat());
     std::fs::create_dir(sandbox.path("out")).unwrap();
@@ -62,8 +65,8 @@ fn a_long_report_goes_on_in_further_files_and_loses_no_run() {
     for pages in [alone, bundled.into_values().collect()] {
         assert!(pages.len() == 2 && pages.iter().all(|page| page.len() < 1_100_000));
         let all = String::from_utf8(pages.concat()).unwrap();
-        assert!((0..60).all(|number| all.matches(&format!(">run-{number}-<")).count() == 1));
-        assert_eq!(all.matches("<article>").count(), 50);
+        assert!((0..RUNS).all(|number| all.matches(&format!(">run-{number}-<")).count() == 1));
+        assert_eq!(all.matches("<article>").count(), DOUBTFUL);
     }
     assert!(
         sandbox

@@ -8,14 +8,17 @@ use crate::commands::{HOSTILE, hostile_run};
 use crate::support::corpus::{CARD, DOUBLE_REFUND};
 use crate::support::telemetry::root;
 use crate::support::terminal::{ENTER, ESCAPE, LARGE, SMALL, Terminal};
-use crate::support::{Agent, Call, Sandbox, assert_generated, each, holds, picture, project};
+use crate::support::{
+    Agent, Call, Sandbox, assert_generated, each, holds, picture, project, without_time_of_chaining,
+};
 
 const FILLING_TIME: Duration = Duration::from_secs(15);
 
 /// The screen without what differs from one store to the next.
 fn steady(terminal: &Terminal) -> String {
     let varying = regex::Regex::new(r"(chained|link|record) {3,}\S.*").unwrap();
-    varying.replace_all(&terminal.text(), "$1 …").into_owned()
+    let text = varying.replace_all(&terminal.text(), "$1 …").into_owned();
+    without_time_of_chaining(&text)
 }
 
 /// A screen fills in over several frames, so it gets a while to become what the snapshot has.

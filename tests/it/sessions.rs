@@ -71,7 +71,7 @@ fn a_session_is_shown_from_any_of_its_runs_with_the_ledger_as_it_grows() {
     let session = sandbox.json(&["show", "chat", "--session"]);
     assert_eq!(session["session"], "chat");
     assert_eq!(each(&session["runs"], "correlation_id"), ["chat-1", "chat-2", "chat-3"]);
-    assert_eq!(session["runs"][2], sandbox.show("chat-3"));
+    assert_eq!(session["runs"][2], sandbox.json(&["show", "chat-3"]));
 
     let masked = sandbox.ok(&["show", "chat-1", "--session", "--mask"]);
     assert!(!masked.contains("Okafor") && !masked.contains("kim@"), "{masked}");

@@ -146,7 +146,7 @@ fn assert_show_is_honest(sandbox: &Sandbox, sound: &Value, statement: &str) {
 #[test]
 fn any_change_to_the_chain_fails_plain_verify_and_never_shows_as_sound() {
     let sound = small_store();
-    let (run, statements) = (sound.show("kept"), alterations(&sound.unguarded_chain()));
+    let (run, statements) = (sound.json(&["show", "kept"]), alterations(&sound.unguarded_chain()));
     assert!(statements.len() > 150);
     for statement in statements {
         let Some(store) = altered(&sound, "store/chain.db".as_ref(), &statement) else { continue };
@@ -176,7 +176,7 @@ fn answers(sandbox: &Sandbox) -> Vec<String> {
 #[test]
 fn any_change_to_the_index_fails_deep_verify_or_changes_no_answer() {
     let sound = small_store();
-    let (expected, run) = (answers(&sound), sound.show("kept"));
+    let (expected, run) = (answers(&sound), sound.json(&["show", "kept"]));
     let tables = files_in(sound.dir()).into_iter().find(|file| file.ends_with("runs.db")).unwrap();
     let statements = alterations(&Connection::open(&tables).unwrap());
     assert!(statements.len() > 80);

@@ -70,6 +70,12 @@ pub fn transcripts() -> Vec<Value> {
     serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
 }
 
+/// A text without when its run was chained, which is whenever the test ran.
+pub fn without_time_of_chaining(text: &str) -> String {
+    let time = regex::Regex::new(r"(Chained\s+)\d{4}-.*").unwrap();
+    time.replace_all(text, "$1…").into_owned()
+}
+
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
 }
