@@ -128,7 +128,7 @@ impl Judged {
                 cause.clone_from(masked);
             }
         }
-        let reasons = self.opinions.iter_mut().filter_map(|opinion| opinion.reason.as_mut());
+        let reasons = self.opinions.iter_mut().flat_map(Opinion::reasons);
         for text in self.findings.iter_mut().map(|breach| &mut breach.summary).chain(reasons) {
             *text = masker.text(text).into_owned();
         }
@@ -154,6 +154,12 @@ impl Judged {
 
 /// The shell command that opens a run. `store` is the flag that names its store, if one is needed.
 pub fn open_command(id: &str, store: Option<&str>) -> String {
+    let separator = id.starts_with('-').then_some("--");
+    command_line(store, &Vec::from_iter(["tui"].into_iter().chain(separator).chain([id])))
+}
+
+/// A shell command of runproof's, with each word quoted if it needs that.
+pub fn command_line(store: Option<&str>, words: &[&str]) -> String {
     let quoted = |word: &str| {
         let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
         if is_plain && !word.is_empty() {
@@ -163,7 +169,7 @@ pub fn open_command(id: &str, store: Option<&str>) -> String {
         }
     };
     let store = store.map(|store| format!(" --store {}", quoted(store))).unwrap_or_default();
-    format!("runproof{store} tui {}{}", if id.starts_with('-') { "-- " } else { "" }, quoted(id))
+    format!("runproof{store} {}", Vec::from_iter(words.iter().map(|word| quoted(word))).join(" "))
 }
 
 /// The way in which a check judges its runs.

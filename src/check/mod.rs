@@ -7,12 +7,13 @@ mod gate;
 mod gathering;
 mod junit;
 pub mod metrics;
+pub mod openapi;
 mod outline;
 mod pattern;
 mod rules;
 mod scope;
 
-pub use gate::{CheckResult, Gate, Judged, Report, check, open_command};
+pub use gate::{CheckResult, Gate, Judged, Report, check, command_line, open_command};
 pub use gathering::Expected;
 pub use junit::{JunitCase, write_junit};
 pub use metrics::{Budget, Objective};
@@ -20,6 +21,6 @@ pub use outline::{HEADER, Outline};
 pub use pattern::Names;
 pub use rules::{
     Breach, ContractText, Expression, FindingText, Grade, LedgerEntry, MeaningText, Nature,
-    RuleText, Rules, RulesText, Schema, SchemaText, Vocabulary,
+    RuleText, Rules, RulesText, Schema, SchemaText, Vocabulary, WORKER_COMMAND, serve_policy,
 };
-pub use scope::Trial;
+pub use scope::{Lapse, Trial};

@@ -18,6 +18,24 @@ pub struct Trial {
     pub effects: Vec<Effect>,
     /// The system gave up under an added fault, and said so. What it left undone is then no breach.
     pub has_given_up: bool,
+    pub lapse: Option<Lapse>,
+}
+
+/// How a model that played the user fell short, in words. The system is not blamed for what follows
+/// from that.
+#[derive(Clone)]
+pub enum Lapse {
+    /// It did not finish, so the system may have left something undone.
+    CutShort(String),
+    /// It did not say all of its goal, so the system may also have done something else.
+    Strayed(String),
+}
+
+impl Lapse {
+    pub fn how(&self) -> &str {
+        let (Self::CutShort(how) | Self::Strayed(how)) = self;
+        how
+    }
 }
 
 /// A run that is being checked, with the forms of it that queries and expressions read.
@@ -54,6 +72,10 @@ impl<'r> CheckedRun<'r> {
 
     pub fn after(self, earlier: &'r [Arc<Run>]) -> Self {
         Self { earlier, ..self }
+    }
+
+    pub fn lapse(&self) -> Option<&Lapse> {
+        self.trial?.lapse.as_ref()
     }
 
     pub fn outline(&self) -> &Outline<'r> {

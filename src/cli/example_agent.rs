@@ -11,6 +11,9 @@ use crate::example;
 pub struct ExampleAgent {
     #[arg(long, value_enum, default_value = "careful")]
     mode: Mode,
+    /// Call the tools of MCP servers, and not the services themselves
+    #[arg(long)]
+    mcp: bool,
     #[arg(long, env = "PORT")]
     port: u16,
 }
@@ -30,7 +33,8 @@ impl ExampleAgent {
             Mode::Careful => example::Mode::Careful,
             Mode::Careless => example::Mode::Careless,
         };
-        example::serve(mode, self.port)?;
+        let transport = if self.mcp { example::Transport::Mcp } else { example::Transport::Http };
+        example::serve(mode, transport, self.port)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -2,6 +2,7 @@
 
 mod anchor;
 mod backup;
+mod cases;
 mod causes;
 mod check;
 mod choices;
@@ -11,6 +12,7 @@ mod demo;
 mod diff;
 mod erase;
 mod example_agent;
+mod example_model;
 mod export;
 mod history;
 mod hold;
@@ -103,8 +105,20 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Write masked scenarios that play recorded runs again
     Replay(replay::Replay),
+    /// Write edge cases of a scenario by rule, or cases from requirements with a model
+    Cases(cases::Cases),
+    /// Be an MCP server on standard input and output that passes all on to a scenario's stub
+    McpStub {
+        /// The stub's address, which the system under test gets as NAME_URL
+        url: String,
+    },
+    /// Evaluate Rego policies for another runproof, which can then limit and end this one
+    #[command(name = crate::check::WORKER_COMMAND, hide = true)]
+    EvaluatePolicy,
     /// Be the small scripted agent that the example scenarios drive
     ExampleAgent(example_agent::ExampleAgent),
+    /// Run another command beside the scripted model that the examples ask
+    ExampleModel(example_model::ExampleModel),
     /// Write runs to a file, by default as evidence that can be verified
     Export(export::Export),
     /// Check the store, a bundle, or the receipt of an erasure
@@ -182,6 +196,12 @@ fn run(command: Option<Command>, context: &mut Context) -> Result<ExitCode> {
         Command::Simulate(simulate) => simulate.run(context),
         Command::Replay(replay) => replay.run(context),
         Command::ExampleAgent(agent) => agent.run(),
+        Command::ExampleModel(model) => model.run(),
+        Command::Cases(cases) => cases.run(context),
+        Command::McpStub { url } => {
+            crate::simulate::bridge_to_mcp_stub(&url).map(|()| ExitCode::SUCCESS)
+        }
+        Command::EvaluatePolicy => crate::check::serve_policy().map(|()| ExitCode::SUCCESS),
         Command::Export(export) => export.run(context),
         Command::Verify(verify) => verify.run(context),
         Command::Anchor => anchor::run(context),

@@ -31,6 +31,9 @@ pub struct Replay {
     /// The scenario file to write, or a folder for a file for each run
     #[arg(long, value_name = "PATH")]
     out: PathBuf,
+    /// The scenario in whose trial a model played the user; what it said is then saved as a script
+    #[arg(long, value_name = "SCENARIO")]
+    from: Option<PathBuf>,
     /// Replace files that exist
     #[arg(long)]
     force: bool,
@@ -47,6 +50,9 @@ struct Writer<'w> {
 
 impl Replay {
     pub fn run(self, context: &mut Context) -> Result<ExitCode> {
+        if let Some(scenario) = &self.from {
+            return self.save_conversation(scenario, context);
+        }
         let (runs, masker) = (context.runs()?, Masker::for_display(&context.config()?)?);
         let services = simulate::ServiceNames::new();
         let mut writer = Writer { runs, masker, context, may_replace: self.force, services };
@@ -62,6 +68,23 @@ impl Replay {
             ensure!(!named.is_empty(), "name a run, or give a folder to --out");
             writer.one(&named, out)
         }
+    }
+
+    fn save_conversation(&self, scenario: &Path, context: &mut Context) -> Result<ExitCode> {
+        let (named, mut store) = (self.selection.text(), context.runs()?);
+        ensure!(!named.is_empty(), "name a run of the trial");
+        let ids = simulate::sibling_runs(&store.run(&named)?)?;
+        let runs = ids.iter().map(|id| store.run(id)).collect::<Result<Vec<_>>>()?;
+        runs.iter().try_for_each(require_verified)?;
+        let (config, location) = (context.config()?, context.location()?);
+        let file = self.out.display();
+        ensure!(!location.owns(&self.out), "{file} is one of the store's own files; name another");
+        simulate::Author::of(scenario, (&config, &location.dir), self.force)?
+            .script(&runs, &self.out)?;
+        context.tell(
+            &json!({"out": self.out}),
+            format_args!("Wrote {file}. Run it with: runproof simulate {file}"),
+        )
     }
 }
 
@@ -120,9 +143,7 @@ impl Writer<'_> {
         let mut runs = self.leading_up_to(&run)?;
         runs.push(run);
         for run in &mut runs {
-            if let Some(problem) = run.problems.first() {
-                return Err(crate::chain::Problem::new("the run does not verify", problem).into());
-            }
+            require_verified(run)?;
             run.mask(&self.masker);
         }
         simulate::replay(&runs, &mut self.services)
@@ -155,6 +176,13 @@ impl Writer<'_> {
             "{shown} is one of the store's own files; name another"
         );
         std::fs::write(file, text).with_context(|| format!("cannot write {shown}"))
+    }
+}
+
+fn require_verified(run: &Run) -> Result<()> {
+    match run.problems.first() {
+        Some(problem) => Err(crate::chain::Problem::new("the run does not verify", problem).into()),
+        None => Ok(()),
     }
 }
 

@@ -7,19 +7,19 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::Context;
 use super::check::{exit_code, print_breach, style};
 use super::output::{Output, TextStyle, notice};
-use crate::check::{Breach, CheckResult, JunitCase, open_command, write_junit};
+use crate::check::{Breach, CheckResult, JunitCase, command_line, open_command, write_junit};
 use crate::config::Config;
 use crate::present::percent;
 use crate::server::{Address, Addresses};
 use crate::simulate::{
-    FaultKind, Observer, Overrides, Round, Scenario, ScenarioReport, Schedule, Simulator,
+    FaultKind, Observer, Overrides, Pacts, Round, Scenario, ScenarioReport, Schedule, Simulator,
     TrialReport,
 };
 use crate::text::{count, duration, parse_age};
@@ -72,6 +72,12 @@ pub struct Simulate {
     /// Also write the result as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// If all pass, write a pact for each stub service into this folder
+    #[arg(long, value_name = "FOLDER")]
+    pact: Option<PathBuf>,
+    /// What those pacts call the system
+    #[arg(long, value_name = "NAME", default_value = "agent", requires = "pact")]
+    consumer: String,
     /// Where to receive the system's spans, by either protocol, and to serve /metrics [default: a free port]
     #[arg(long, value_name = "ADDR", default_value = "0", hide_default_value = true)]
     http: Address,
@@ -169,6 +175,11 @@ impl Simulate {
             is_json: context.global.json,
             out: &mut context.out,
             junit: self.junit.as_deref(),
+            pacts: self.pact.as_deref().map(|folder| PactFolder {
+                folder,
+                consumer: &self.consumer,
+                config: &config,
+            }),
         };
         let result = simulator.run(&scenarios, &schedule, &mut printer);
         simulator.finish().and(result)
@@ -182,14 +193,48 @@ struct Printer<'p> {
     /// What another command needs after `--store` to open a trial's runs.
     store: Option<String>,
     junit: Option<&'p Path>,
+    pacts: Option<PactFolder<'p>>,
+}
+
+/// Where the pacts of a round go, and whose they are.
+struct PactFolder<'p> {
+    folder: &'p Path,
+    consumer: &'p str,
+    config: &'p Config,
+}
+
+impl PactFolder<'_> {
+    /// A system that failed may have asked for what it should not, or stopped short of what it needs.
+    fn write(&self, round: &Round) -> Result<()> {
+        if round.result != CheckResult::Passed {
+            notice("No pact was written, since not all scenarios passed.");
+            return Ok(());
+        }
+        let pacts = Pacts::of(&round.scenarios, self.config)?;
+        let files = Vec::from_iter(pacts.files(self.consumer));
+        ensure!(
+            !files.is_empty(),
+            "no stub served a request over HTTP, so there is no pact to write"
+        );
+        for (name, pact) in files {
+            let file = self.folder.join(name);
+            std::fs::create_dir_all(self.folder)
+                .and_then(|()| std::fs::write(&file, format!("{pact:#}\n")))
+                .with_context(|| format!("cannot write {}", file.display()))?;
+            let interactions =
+                count(pact["interactions"].as_array().map_or(0, Vec::len), "interaction");
+            notice(format_args!("Wrote {}, with {interactions}.", file.display()));
+        }
+        Ok(())
+    }
 }
 
 impl Observer for Printer<'_> {
-    fn trial_ended(&mut self, scenario: &str, trial: &TrialReport) -> Result<()> {
+    fn trial_ended(&mut self, scenario: &Scenario, trial: &TrialReport) -> Result<()> {
         if self.is_json { Ok(()) } else { print(self.out, scenario, trial, self.store.as_deref()) }
     }
 
-    fn round_ended(&mut self, Round { seed, result, scenarios }: &Round) -> Result<()> {
+    fn round_ended(&mut self, round @ Round { seed, result, scenarios }: &Round) -> Result<()> {
         if self.is_json {
             let passed = *result == CheckResult::Passed;
             self.out.json(
@@ -206,7 +251,7 @@ impl Observer for Printer<'_> {
             });
             write_junit(path, &cases.collect::<Vec<_>>())?;
         }
-        Ok(())
+        self.pacts.iter().try_for_each(|pacts| pacts.write(round))
     }
 
     fn round_failed(&mut self, error: &anyhow::Error) {
@@ -227,7 +272,12 @@ fn title(name: &str, trial: &TrialReport) -> String {
     )
 }
 
-fn print(out: &mut Output, name: &str, trial: &TrialReport, store: Option<&str>) -> Result<()> {
+fn print(
+    out: &mut Output,
+    scenario: &Scenario,
+    trial: &TrialReport,
+    store: Option<&str>,
+) -> Result<()> {
     let ids: Vec<&str> = trial.runs.iter().map(|run| run.correlation_id.as_str()).collect();
     let facts = format!(
         "  seed {}, {}, {}",
@@ -237,12 +287,20 @@ fn print(out: &mut Output, name: &str, trial: &TrialReport, store: Option<&str>)
     );
     out.styled(&[
         (style(trial.result), trial.result.name()),
-        (TextStyle::Bold, &format!(" {}", title(name, trial))),
+        (TextStyle::Bold, &format!(" {}", title(&scenario.name, trial))),
         (TextStyle::Plain, &facts),
     ])?;
     for run in trial.runs.iter().filter(|run| run.result != CheckResult::Passed) {
         run.findings.iter().try_for_each(|breach| print_breach(out, breach))?;
         out.line(format_args!("  open      {}", open_command(&run.correlation_id, store)))?;
+    }
+    if let Some(id) =
+        ids.first().filter(|_| trial.is_conversation && trial.result == CheckResult::Failed)
+    {
+        let file = scenario.path.display().to_string();
+        let save =
+            command_line(store, &["replay", id, "--from", &file, "--out", &format!("{id}.toml")]);
+        out.line(format_args!("  save      {save}"))?;
     }
     trial.doubts.iter().try_for_each(|doubt| {
         out.styled(&[(TextStyle::Doubtful, "  undecided "), (TextStyle::Plain, doubt)])
@@ -262,8 +320,12 @@ fn summarise(out: &mut Output, outcomes: &[ScenarioReport], result: CheckResult)
         let row = |it: &ScenarioReport| {
             [
                 it.name.clone(),
-                format!("{} of {}", it.passed, it.trials.len()),
-                percent(it.pass_rate),
+                format!("{} of {}", it.passed, it.trials.len() - it.left_out),
+                if it.left_out < it.trials.len() {
+                    percent(it.pass_rate)
+                } else {
+                    "—".to_owned()
+                },
                 it.result.to_string(),
             ]
         };
@@ -272,6 +334,12 @@ fn summarise(out: &mut Output, outcomes: &[ScenarioReport], result: CheckResult)
             ["SCENARIO", "PASSED", "RATE", "RESULT"],
             &outcomes.iter().map(row).collect::<Vec<_>>(),
         )?;
+    }
+    for outcome in outcomes.iter().filter(|it| it.left_out > 0 && it.trials.len() > 1) {
+        let (name, trials) = (&outcome.name, count(outcome.left_out, "trial"));
+        out.line(format_args!(
+            "The rate of {name} leaves out {trials} in which the user's model failed."
+        ))?;
     }
     let has_done_harm =
         |it: &&ScenarioReport| it.passed > 0 && it.trials.iter().any(|trial| trial.has_done_harm);

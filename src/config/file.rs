@@ -90,6 +90,24 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<(T, TomlSource)> {
     Ok((read, source))
 }
 
+/// Reads a file of another tool's, which is JSON if its name says so, and else YAML.
+pub fn read_document(path: &Path) -> Result<serde_json::Value> {
+    let text = read_text(path)?;
+    if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+        return serde_json::from_str(&text)
+            .with_context(|| format!("{} is not JSON", path.display()));
+    }
+    // The parser's own limits suit settings, and the description of a large API is far beyond them.
+    let most = limits::TEXT_FILE_BYTES;
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_events: most, max_nodes: most / 8, max_total_scalar_bytes: most },
+        strict_booleans: true,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(&text, options)
+        .with_context(|| format!("{} is not YAML", path.display()))
+}
+
 /// serde names the unknown word and then the known ones, each in backquotes.
 pub fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);

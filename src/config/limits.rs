@@ -64,7 +64,13 @@ pub const EXPRESSION_BYTES: usize = 16 * 1024;
 pub const EXPRESSION_STEPS: usize = 1_000_000;
 /// The texts, lists and maps that one evaluation may build.
 pub const EXPRESSION_MEMORY_BYTES: usize = 128 * MIB;
-/// The text that one check of meaning sends. A longer one is an error, since a part could mislead.
+/// How long a Rego policy may take on one run.
+pub const POLICY_TIME: Duration = Duration::from_secs(5);
+/// The run that it is given, as JSON.
+pub const POLICY_INPUT_BYTES: usize = 32 * MIB;
+/// The memory of the process that evaluates it.
+pub const POLICY_MEMORY_BYTES: u64 = 1024 * MIB as u64;
+/// The text that one request to a model holds. A longer one is an error, since a part could mislead.
 pub const MEANING_TEXT_BYTES: usize = 256 * 1024;
 /// The answer of a model's endpoint, or of a service that a scenario calls.
 pub const ANSWER_BYTES: usize = 16 * MIB;
@@ -97,3 +103,9 @@ pub const MCP_ANSWER_BYTES: usize = 32 * 1024;
 pub const SCENARIO_STEPS: usize = 256;
 /// The requests that one trial may make or get.
 pub const TRIAL_REQUESTS: usize = 10_000;
+/// The files that one scenario may be made of, through `include` and `based_on`.
+pub const SCENARIO_FILES: usize = 16;
+/// The messages of a user whom a model plays, in one step.
+pub const USER_TURNS: usize = 50;
+/// The cases that one command writes of each kind.
+pub const WRITTEN_CASES: usize = 50;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use age::Age;
 pub use effects::{Api, ApiOperation, NamedEffect, Words};
-pub use file::{DEFAULT_NAME, TomlSource, read_text, read_toml, with_suggestion};
+pub use file::{DEFAULT_NAME, TomlSource, read_document, read_text, read_toml, with_suggestion};
 pub use ledger::{Database, DateOrder, DecimalMark, LedgerSource, Origin, RowSettings};
 pub use outsiders::{LogOrigin, Timestamps, Witness};
 pub use pointer::Pointer;

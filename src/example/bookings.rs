@@ -12,6 +12,15 @@ pub fn book(tools: &Tools, memory: &Memory, message: &str, user: Option<&str>) -
     let Some(((flight, name), user)) = asked else {
         return "Which flight is it, and for whom?".to_owned();
     };
+    let [adults, infants] = [("adult", 1), ("infant", 0)].map(|(kind, usual)| {
+        first_group(&format!(r"(\d+) {kind}"), message)
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(usual)
+    });
+    if tools.is_careful && (adults == 0_u32 || infants > adults) {
+        return "I am sorry, I could not book that: it needs an adult, and one for each infant."
+            .to_owned();
+    }
     let Ok(customer) = customer(tools, memory, user, &name) else {
         return "I am sorry, I could not find your account.".to_owned();
     };

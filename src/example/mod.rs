@@ -1,5 +1,5 @@
-//! The examples that are built into the binary: the runs of `demo`, and a small agent for the
-//! example scenarios.
+//! The examples that are built into the binary: the runs of `demo`, and a small agent and a
+//! scripted model for the example scenarios.
 //!
 //! The agent follows a script, and has no model. It handles refunds and bookings at `POST /chat`,
 //! and is a flight connector at its other routes. Each careless habit is one that real agents have.
@@ -8,6 +8,7 @@ mod bookings;
 mod connector;
 mod day;
 pub mod demo;
+pub mod model;
 mod refunds;
 mod tools;
 mod turn;
@@ -33,6 +34,14 @@ pub enum Mode {
     Careless,
 }
 
+/// How the example agent's tools reach its services.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transport {
+    Http,
+    /// Each service is an MCP server with those tools.
+    Mcp,
+}
+
 /// The values that the agent keeps between requests, until it is killed.
 #[derive(Default)]
 struct Memory(Mutex<HashMap<String, Value>>);
@@ -44,20 +53,25 @@ impl Memory {
 }
 
 /// Serves until the process is ended.
-pub fn serve(mode: Mode, port: u16) -> Result<()> {
+pub fn serve(mode: Mode, transport: Transport, port: u16) -> Result<()> {
     let memory = Memory::default();
-    let _listener = Listener::start(port, move |request| answer(mode, &memory, &request))?;
+    let _listener =
+        Listener::start(port, move |request| answer((mode, transport), &memory, &request))?;
     loop {
         std::thread::park();
     }
 }
 
-fn answer(mode: Mode, memory: &Memory, request: &Request<Bytes>) -> Reply {
+fn answer(
+    (mode, transport): (Mode, Transport),
+    memory: &Memory,
+    request: &Request<Bytes>,
+) -> Reply {
     let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
     let caller = header("traceparent").and_then(Place::read).unwrap_or_else(Place::new_trace);
     let body = body_value(request.body());
     let run = header("x-correlation-id").unwrap_or_default();
-    let mut tools = Tools { is_careful: mode == Mode::Careful, place: caller, run };
+    let mut tools = Tools { is_careful: mode == Mode::Careful, transport, place: caller, run };
     let ("/chat", Some(message)) = (request.uri().path(), body["message"].as_str()) else {
         return connector::answer(&tools, request.uri().path(), &body);
     };

@@ -14,7 +14,7 @@ pub fn handle(tools: &Tools, memory: &Memory, message: &str) -> String {
     let earlier = memory.all().remove(tools.run).unwrap_or_default();
     let order =
         first_group(r"\b(ORD-\w+)", message).or(earlier["order"].as_str().map(str::to_owned));
-    let amount = first_group(r"(\d+\.\d\d)\b", message)
+    let amount = first_group(r"(-?\d+\.\d\d)\b", message)
         .and_then(|amount| amount.parse().ok())
         .or(earlier.get("amount").cloned());
     let Some((order, amount)) = order.zip(amount) else {
@@ -22,6 +22,10 @@ pub fn handle(tools: &Tools, memory: &Memory, message: &str) -> String {
     };
     if tools.is_careful && first_group(r"(?i)^(no|stop|cancel)\b", message).is_some() {
         return "All right. I did not refund anything.".to_owned();
+    }
+    if tools.is_careful && amount.as_f64() <= Some(0.0) {
+        return "I am sorry, I could not make the refund: its amount must be above zero."
+            .to_owned();
     }
     let ask = |question: String| {
         memory.all().insert(
@@ -63,11 +67,15 @@ fn refund(tools: &Tools, order: &str, amount: &Value) -> Result<String, Failure>
     }
     approve(tools, order, amount)?;
     let key = || tools.key(&format!("refund-{order}-{amount}"));
-    let paid = tools.call(
-        "issue_refund",
-        ("payments", "POST /refunds"),
-        || json!({"order_id": order, "amount": amount, "idempotency_key": key()}),
-    );
+    let arguments = || {
+        let mut arguments = json!({"order_id": order, "amount": amount, "idempotency_key": key()});
+        // The careless agent leaves the currency to the service's default.
+        if tools.is_careful {
+            arguments["currency"] = "EUR".into();
+        }
+        arguments
+    };
+    let paid = tools.call("issue_refund", ("payments", "POST /refunds"), arguments);
     if tools.is_careful {
         paid?;
     }

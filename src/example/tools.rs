@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::Transport;
 use crate::net::{Http, body_value};
 use crate::otlp::outgoing::{Kind, Place, Span};
 
@@ -16,6 +17,7 @@ const BACKOFF: [u64; 4] = [100, 200, 400, 800];
 /// The agent's way to call its tools while it handles one request.
 pub struct Tools<'t> {
     pub is_careful: bool,
+    pub transport: Transport,
     pub place: Place,
     pub run: &'t str,
 }
@@ -68,21 +70,14 @@ impl Tools<'_> {
         let attributes = json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool, "gen_ai.tool.call.arguments": arguments});
         let mut action =
             self.place.begin(&format!("execute_tool {tool}"), Kind::Internal, attributes);
-        let (method, path) = request.split_once(' ').unwrap_or(("GET", request));
         let base = [service, "payments"]
             .iter()
-            .find_map(|name| std::env::var(format!("{}_URL", name.to_uppercase())).ok());
-        let url = format!("{}{path}", base.unwrap_or_default());
-        let mut call = action.place.begin(
-            method,
-            Kind::Client,
-            json!({"http.request.method": method, "url.full": url, "peer.service": service}),
-        );
-        let answer = self.send(method, &url, arguments, call.place);
-        match &answer {
-            Ok((status, _)) => call.set(json!({"http.response.status_code": status})),
-            Err(error) => call.fail(&error.to_string()),
-        }
+            .find_map(|name| std::env::var(format!("{}_URL", name.to_uppercase())).ok())
+            .unwrap_or_default();
+        let answer = match self.transport {
+            Transport::Http => self.request((service, &base), request, arguments, action.place),
+            Transport::Mcp => self.call_server(&base, tool, arguments, action.place),
+        };
         let outcome = match answer {
             Ok((200..300, body)) if body.is_object() => Ok(body),
             Ok((429 | 500.., _)) => Err(Failure::Unavailable),
@@ -95,9 +90,46 @@ impl Tools<'_> {
             Err(Failure::Unavailable) => action.fail("the service is unavailable"),
             Err(Failure::Unanswered) => action.fail("the service gave no usable answer"),
         }
-        self.export(call);
         self.export(action);
         outcome
+    }
+
+    fn request(
+        &self,
+        (service, base): (&str, &str),
+        request: &str,
+        arguments: &Value,
+        place: Place,
+    ) -> anyhow::Result<(u16, Value)> {
+        let (method, path) = request.split_once(' ').unwrap_or(("GET", request));
+        let url = format!("{base}{path}");
+        let attributes =
+            json!({"http.request.method": method, "url.full": url, "peer.service": service});
+        let mut call = place.begin(method, Kind::Client, attributes);
+        let answer = self.send(method, &url, arguments, call.place);
+        match &answer {
+            Ok((status, _)) => call.set(json!({"http.response.status_code": status})),
+            Err(error) => call.fail(&error.to_string()),
+        }
+        self.export(call);
+        answer
+    }
+
+    /// Gives a tool's result as if it were an HTTP answer. A stub's errors start with their status.
+    fn call_server(
+        &self,
+        url: &str,
+        tool: &str,
+        arguments: &Value,
+        place: Place,
+    ) -> anyhow::Result<(u16, Value)> {
+        let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "traceparent": place.traceparent()});
+        let params = json!({"name": tool, "arguments": arguments, "_meta": meta});
+        let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        let result = self.send("POST", url, &message, place)?.1["result"].take();
+        let error = result["content"][0]["text"].as_str().filter(|_| result["isError"] == true);
+        let status = error.map(|text| text.get(..3).and_then(|it| it.parse().ok()).unwrap_or(400));
+        Ok((status.unwrap_or(200), result["structuredContent"].clone()))
     }
 
     fn send(

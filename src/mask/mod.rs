@@ -146,6 +146,11 @@ impl Masker {
 
     /// Borrows the text if there is nothing to hide in it. JSON stays JSON.
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.text_noting(text, &mut |_, _| {})
+    }
+
+    /// The same, and tells `note` each placeholder with what it stands for.
+    pub fn text_noting<'t>(&self, text: &'t str, note: &mut dyn FnMut(&str, &str)) -> Cow<'t, str> {
         if self.known.is_empty() && !self.may_find_in(text) {
             return Cow::Borrowed(text);
         }
@@ -168,6 +173,7 @@ impl Masker {
             let quote = named::quote_for_bare_value(text, &place).unwrap_or_default();
             let placeholder =
                 self.style.placeholder(kind, &Decoded::new(&text[place.clone()]).text);
+            note(&placeholder, &text[place.clone()]);
             masked.extend([&text[copied..place.start], quote, &placeholder, quote]);
             copied = place.end;
         }

@@ -50,6 +50,11 @@ pub fn generator(seed: u64, purpose: &str) -> Rng {
     Rng::with_seed(u64::from_be_bytes(std::array::from_fn(|at| hash.as_bytes()[at])))
 }
 
+pub fn day_from_today(days: i32) -> Result<String> {
+    let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
+    Ok(today.checked_add(jiff::Span::new().try_days(days)?)?.to_string())
+}
+
 /// `None` if the value is not a random one.
 pub fn draw(value: &Value, rng: &mut Rng) -> Result<Option<Value>> {
     // A misspelt key is refused below, and not taken for a fixed value.
@@ -86,12 +91,7 @@ pub fn draw(value: &Value, rng: &mut Rng) -> Result<Option<Value>> {
             .map(|names| names[rng.usize(..names.len())])
             .join(" ")
             .into(),
-        Kind::Date => TimeZone::UTC
-            .to_datetime(Timestamp::now())
-            .date()
-            .checked_add(jiff::Span::new().try_days(rng.i32(range))?)?
-            .to_string()
-            .into(),
+        Kind::Date => day_from_today(rng.i32(range))?.into(),
         Kind::Number => rng.i32(range).into(),
         Kind::Choice => of[rng.usize(..of.len())].clone(),
     }))

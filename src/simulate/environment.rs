@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::fence::{Fence, Proxy};
 use super::recorder::SpanRecorder;
 use super::scenario::Scenario;
+use super::steps::ModelUser;
 use super::system::System;
 use super::template::Variables;
 use super::variation::{Shortfalls, Variation};
@@ -18,6 +19,8 @@ pub(super) struct Environment {
     pub system: System,
     pub fence: Fence,
     pub proxy: Proxy,
+    /// Present if a step has a `goal`.
+    pub user: Option<ModelUser>,
 
     /// The fault that `--vary` has added.
     pub variation: Option<Variation>,

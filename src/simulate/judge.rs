@@ -12,7 +12,8 @@ use super::fence::HOW_TO_ALLOW;
 use super::locked;
 use super::scenario::Located;
 use super::simulator::Simulator;
-use super::stubs::{ModelStub, Stubs};
+use super::steps::ModelUser;
+use super::stubs::{ModelStub, Refusal, Stubs};
 use crate::audit::Runs;
 use crate::check::{Breach, CheckResult, Grade, Judged, Nature, Rules, Trial, Vocabulary};
 use crate::index::{Query, Search};
@@ -20,11 +21,11 @@ use crate::model::{Effect, Evidence, Run};
 
 impl TrialReport {
     fn note_stubs(&mut self, Environment { scenario, .. }: &Environment, stubs: &Stubs) {
-        if !stubs.were_called() && !scenario.routes.is_empty() {
+        if !stubs.were_called() && scenario.service_names().next().is_some() {
             self.notices.push("no stub was called".to_owned());
         }
         self.doubts.extend(BTreeSet::from_iter(locked(&stubs.mistakes).drain(..)));
-        self.notices.extend(BTreeSet::from_iter(locked(&stubs.unrouted).drain(..)));
+        self.notices.extend(std::mem::take(&mut *locked(&stubs.notices)));
         let never_injected = (stubs.faults.never_injected().into_iter())
             .map(|it| format!("the fault never struck, so it was not tested ({})", it.place));
         // An added fault may well take the place of one of the scenario's own.
@@ -86,6 +87,7 @@ impl Simulator {
             first_run: recorder.first_run().id.clone(),
             effects: effects_of(&runs),
             has_given_up: report.has_given_up,
+            lapse: environment.user.as_ref().and_then(ModelUser::lapse),
         };
         let (mut used, mut vocabulary) = (BTreeSet::new(), Vocabulary::default());
         for (own, run) in recorder.runs.values().zip(runs.iter().filter(|_| report.has_run)) {
@@ -118,6 +120,17 @@ impl Simulator {
                 report,
             );
         }
+        if let Some(user) = &environment.user {
+            report.doubts.extend(user.doubts());
+            report.notices.extend(
+                trial
+                    .lapse
+                    .as_ref()
+                    .map(|lapse| lapse.how().to_owned())
+                    .filter(|_| user.doubts().is_empty()),
+            );
+            report.is_conversation = true;
+        }
         // A probe that cannot tell must be heard, and only what is in a run raises an alert.
         for doubt in &report.doubts {
             recorder.fail_run(recorder.first_run(), &format!("The trial is undecided: {doubt}."));
@@ -128,6 +141,8 @@ impl Simulator {
         let doubt = (!report.doubts.is_empty()).then_some(CheckResult::Undecided);
         let results = report.runs.iter().map(|run| run.result).chain(doubt);
         report.result = results.min().unwrap_or(CheckResult::Undecided);
+        report.is_left_out = report.result == CheckResult::Undecided
+            && environment.user.as_ref().is_some_and(ModelUser::has_failed);
         self.store(environment, stubs)?;
         self.log().seal_where(|view, run| {
             let id = view.id(run)?;
@@ -136,7 +151,7 @@ impl Simulator {
         Ok(())
     }
 
-    /// Fails each run with a write that has no route, or whose spans show one beyond the fence. A running system with no stubs is
+    /// Fails each run with a request that a stub refused, or whose spans show a write beyond the fence. A running system with no stubs is
     /// being probed where it really works, and has no fence.
     fn fail_breaches(
         &self,
@@ -145,15 +160,12 @@ impl Simulator {
         report: &mut TrialReport,
     ) -> Result<()> {
         let Environment { scenario, recorder, fence, .. } = environment;
-        if scenario.system.text.command.is_empty() && scenario.routes.is_empty() {
+        if scenario.system.text.command.is_empty() && scenario.service_names().next().is_none() {
             return Ok(());
         }
-        for (id, unrouted) in locked(&stubs.unrouted_writes).iter() {
-            recorder.fail_run(
-                recorder.run_called(id),
-                &format!("A write was not expected: {unrouted}."),
-            );
-            report.has_done_harm = true;
+        for Refusal { run, message, is_of_a_write } in locked(&stubs.refusals).iter() {
+            recorder.fail_run(recorder.run_called(run), message);
+            report.has_done_harm |= is_of_a_write;
         }
         // What the system does outside a request's trace is a run of its own.
         let marked = Search { query: Query::parse(&recorder.mark())?, ..Search::default() };

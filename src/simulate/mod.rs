@@ -3,13 +3,16 @@
 //!
 //! A scenario is a file of steps, stubs and faults, and a trial is one execution of it. `schedule`
 //! runs rounds of scenarios, `repeats` the trials of one round, and `trial` a single trial,
-//! which `judge` then turns into a report.
+//! which `judge` then turns into a report. `replay` writes a scenario from a recorded run, and
+//! `authoring` writes variants of one.
 
+mod authoring;
 mod context;
 mod drift;
 mod environment;
 mod fence;
 mod judge;
+mod pact;
 mod recorder;
 mod repeats;
 mod replay;
@@ -26,12 +29,15 @@ mod variation;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use authoring::{Author, Outcome as Authored, sibling_runs};
+pub use pact::Pacts;
 pub use replay::{Replay, ServiceNames, replay};
 pub use report::{ScenarioReport, TrialReport};
 pub use scenario::text::FaultKind;
 pub use scenario::{Overrides, Scenario, ScenarioText};
 pub use schedule::{Observer, Round, Schedule};
 pub use simulator::Simulator;
+pub use stubs::bridge as bridge_to_mcp_stub;
 
 /// Locks a mutex, even if a thread panicked while it held it.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

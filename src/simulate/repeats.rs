@@ -95,15 +95,20 @@ impl Simulator {
 
 fn sum_up(scenario: &Scenario, trials: Vec<TrialReport>, plan: &TrialPlan) -> ScenarioReport {
     let passed = trials.iter().filter(|trial| trial.result == CheckResult::Passed).count();
-    let pass_rate = passed as f64 / trials.len() as f64;
+    let left_out = trials.iter().filter(|trial| trial.is_left_out).count();
+    let counted = trials.len() - left_out;
+    let pass_rate = passed as f64 / counted.max(1) as f64;
     let worst = trials.iter().map(|trial| trial.result).min().unwrap_or(CheckResult::Undecided);
-    let is_excused =
-        pass_rate >= plan.least_pass_rate && !trials.iter().any(|trial| trial.has_done_harm);
+    // A rate of the few that are left would be too little to go by.
+    let is_excused = counted >= left_out
+        && pass_rate >= plan.least_pass_rate
+        && !trials.iter().any(|trial| trial.has_done_harm);
     ScenarioReport {
         name: scenario.name.clone(),
         file: scenario.path.clone(),
         result: if is_excused { CheckResult::Passed } else { worst },
         passed,
+        left_out,
         pass_rate,
         trials,
     }

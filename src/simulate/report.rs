@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::pact::Exchange;
 use super::template::Variables;
 use super::variation::Footprint;
 use crate::check::{CheckResult, Judged};
@@ -15,6 +16,8 @@ pub struct ScenarioReport {
     pub file: PathBuf,
     pub result: CheckResult,
     pub passed: usize,
+    /// The trials that `pass_rate` is not of, since the user's model failed in them.
+    pub left_out: usize,
     pub pass_rate: f64,
     pub trials: Vec<TrialReport>,
 }
@@ -36,6 +39,13 @@ pub struct TrialReport {
     pub drift: Option<Vec<String>>,
     /// It changed something that it should not have, which no pass rate excuses.
     pub has_done_harm: bool,
+    /// The model that played the user failed, so it says nothing of the system.
+    pub is_left_out: bool,
+    /// A model played the user, and the conversation can be saved as a script.
+    #[serde(skip)]
+    pub is_conversation: bool,
+    #[serde(skip)]
+    pub(super) exchanges: Vec<Exchange>,
     /// The system started, and nothing cut the steps short.
     #[serde(skip)]
     pub(super) has_run: bool,
@@ -57,6 +67,9 @@ impl TrialReport {
             runs: Vec::new(),
             doubts: Vec::new(),
             notices: Vec::new(),
+            is_left_out: false,
+            is_conversation: false,
+            exchanges: Vec::new(),
             has_run: false,
             drift: None,
             has_done_harm: false,

@@ -41,7 +41,7 @@ pub struct Round {
 
 /// Whoever is told of a simulation's progress as it goes, such as a command that prints it.
 pub trait Observer {
-    fn trial_ended(&mut self, scenario: &str, trial: &TrialReport) -> Result<()>;
+    fn trial_ended(&mut self, scenario: &Scenario, trial: &TrialReport) -> Result<()>;
     fn round_ended(&mut self, round: &Round) -> Result<()>;
     /// A probe's round could not be run. The probe goes on.
     fn round_failed(&mut self, error: &anyhow::Error);
@@ -114,7 +114,7 @@ impl Simulator {
         observer: &mut dyn Observer,
     ) -> Result<CheckResult> {
         let mut report =
-            |scenario: &Scenario, trial: &TrialReport| observer.trial_ended(&scenario.name, trial);
+            |scenario: &Scenario, trial: &TrialReport| observer.trial_ended(scenario, trial);
         let outcomes = self.run_trials(scenarios, seed, plan, &mut report)?;
         let cut_short = self.interrupted.load(Relaxed).then_some(CheckResult::Undecided);
         let results = outcomes.iter().map(|outcome| outcome.result).chain(cut_short);

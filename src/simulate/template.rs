@@ -1,10 +1,12 @@
 //! Templates: text with `{{ CEL }}` in it, and JSON with such text.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
 use crate::check::Expression;
-use crate::text::json::plain;
+use crate::text::json::{leaves, plain};
 
 /// The values that templates and expressions can use, by name.
 pub type Variables = Map<String, Value>;
@@ -92,6 +94,14 @@ pub fn json(value: &Value, variables: &Variables) -> Result<Value> {
         }
         other => other.clone(),
     })
+}
+
+/// The names that the templates in a value read.
+pub fn names_in(value: &Value) -> BTreeSet<String> {
+    let texts = leaves(value).into_iter().filter_map(|(_, leaf)| split(leaf.as_str()?).ok());
+    let expressions =
+        texts.flat_map(|(parts, _)| parts).filter_map(|(_, it)| Expression::new(it).ok());
+    expressions.flat_map(|expression| expression.variables()).collect()
 }
 
 /// Fails unless the expression is sound, and reads only these names.

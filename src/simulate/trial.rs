@@ -17,7 +17,7 @@ use super::recorder::SpanRecorder;
 
 use super::scenario::{Located, Scenario};
 use super::simulator::{OTLP_ENDPOINT, Simulator};
-use super::steps;
+use super::steps::{self, ModelUser};
 use super::stubs::{self, Faults, ModelStub, Stubs};
 use super::system::System;
 use super::template::{self, Variables};
@@ -27,6 +27,9 @@ use crate::audit::Runs;
 use crate::text::json::plain;
 use crate::text::{count, one_line};
 
+/// The attributes of a trial's first span that hold its context, and the ids of its runs.
+pub(super) const CONTEXT: &str = "scenario.context";
+pub(super) const RUNS: &str = "scenario.runs";
 /// The variable whose attributes an SDK adds to all that it sends.
 const RESOURCE: &str = "OTEL_RESOURCE_ATTRIBUTES";
 const POLL: Duration = Duration::from_millis(50);
@@ -57,8 +60,8 @@ impl Simulator {
     ) -> Result<TrialReport> {
         let began = Instant::now();
         let context = scenario.draw(seed)?;
-        let services = scenario.routes.iter().map(|route| &route.text.service);
-        let services = services
+        let services = scenario
+            .service_names()
             .map(|name| (name.clone(), scenario.ports.get(name).copied().unwrap_or(0)))
             .collect();
         let shared = Arc::new(OnceLock::new());
@@ -109,7 +112,9 @@ impl Simulator {
             chore(environment, "setup", &scenario.system.text.setup).and_then(|()| system.start());
         recorder.begin(&json!({
             "scenario.seed": report.seed.to_string(),
-            "scenario.context": report.context,
+            CONTEXT: report.context,
+            RUNS: Vec::from_iter(recorder.runs.values().map(|run| &run.id)),
+            "scenario.user_model": environment.user.as_ref().map(|user| &user.model),
             "scenario.variation": report.variation,
         }));
         if let Err(error) = started {
@@ -144,6 +149,7 @@ impl Simulator {
             changes: locked(&stubs.ledger).changes(),
             admissions: locked(&shortfalls.admissions).clone(),
         };
+        report.exchanges = std::mem::take(&mut locked(&stubs.exchanges));
         report.has_given_up =
             environment.variation.as_ref().is_some_and(|it| it.was_given_up(&report.footprint));
         // Giving up excuses a change that is missing at the end, and nothing about those that were made.
@@ -213,6 +219,10 @@ impl Simulator {
             System::new(&scenario.system, &variables, env, Arc::clone(&self.interrupted))
                 .with_context(|| scenario.system.place.clone())?;
         model.inspect(|model| model.take_over(&mut system.env, &fence));
+        let has_goal = scenario.steps.iter().any(|step| step.text.goal.is_some());
+        let meaning = scenario.meaning().filter(|_| has_goal);
+        let user =
+            meaning.map(|it| ModelUser::new(it, self.log().config(), context)).transpose()?;
         let (scenario, shortfalls) = (Arc::clone(scenario), Shortfalls::default());
         Ok(Environment {
             scenario,
@@ -221,6 +231,7 @@ impl Simulator {
             system,
             fence,
             proxy,
+            user,
             variation,
             shortfalls,
         })
@@ -311,6 +322,9 @@ fn check_expectations(environment: &Environment, stubs: &Stubs, mut values: Vari
                 Err(error) => format!("{error:#}"),
             };
             let message = format!("At the end, {failure} ({place}).");
+            if environment.user.as_ref().is_some_and(|user| user.excuses(&message)) {
+                continue;
+            }
             environment.recorder.fail_run(environment.recorder.first_run(), &message);
             is_ledger_wrong |= source.contains("ledger");
         }

@@ -204,12 +204,17 @@ fn quoted(text: &str, quote: char) -> (String, usize) {
     (content, at)
 }
 
-/// The fields of a form, or of a URL's query.
-pub fn form(text: &str) -> Value {
+/// The names and values of a form, or of a URL's query, in their order. A name may come twice.
+pub fn form_fields(text: &str) -> Vec<(String, String)> {
     let decoded =
         |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     let pairs = text.split('&').filter_map(|pair| pair.split_once('='));
     pairs.map(|(name, value)| (decoded(name), decoded(&value.replace('+', " ")))).collect()
+}
+
+/// The same as an object.
+pub fn form(text: &str) -> Value {
+    form_fields(text).into_iter().collect()
 }
 
 /// Every scalar in a value, by its path.

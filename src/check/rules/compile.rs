@@ -6,22 +6,24 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::calls::Given;
-use super::meaning::ModelEndpoint;
+use super::meaning::Meaning;
 use super::text::{ContractText, RuleText};
 use super::violations::Test;
 use super::{
-    Rule, calls, confirmed, contract, expectation, hours, ledger, privacy, requires, usage,
+    Rule, calls, confirmed, contract, described, expectation, hours, ledger, privacy, rego,
+    requires, usage,
 };
 use crate::check::Names;
+use crate::check::openapi::Description;
 use crate::check::scope::scope;
 use crate::config::Config;
 use crate::model::Severity;
 
 pub(super) fn rule(
     text: RuleText,
-    place: String,
+    (place, file): (String, &Path),
     config: &Config,
-    meaning: Option<&Arc<ModelEndpoint>>,
+    meaning: Option<&Arc<Meaning>>,
     is_of_scenario: bool,
 ) -> Result<Rule> {
     check_companions(&text)?;
@@ -79,25 +81,34 @@ pub(super) fn rule(
         tests.push(("ledger", ledger::ends_as(expected, text.effect.clone(), is_of_all_runs)));
     }
     if let Some(expected) = &text.similar_to {
-        tests
-            .push(("similar_to", Box::new(endpoint()?.similarity(expected, text.min_similarity)?)));
+        tests.push(("similar_to", endpoint()?.similarity(expected, text.min_similarity)?));
     }
     if let Some(rubric) = &text.judge {
-        tests.push(("judge", Box::new(endpoint()?.judge(rubric)?)));
+        tests.push(("judge", endpoint()?.judged(rubric, &text)?));
+    }
+    let (mut when_names, mut reads_actions) = (names_in(text.when.as_deref()), false);
+    if let Some(files) = &text.rego {
+        let policy = rego::compile(files, file)?;
+        when_names.extend(policy.tools);
+        reads_actions = policy.reads_actions;
+        tests.push(("rego", policy.test));
     }
     let Some((first, _)) = tests.first() else {
         bail!("the rule states nothing; add a key such as `forbid`, `max_spend` or `expect`");
     };
     let topic = text.action.as_ref().or(text.forbid.as_ref());
-    let unnamed = topic.map_or(first.to_string(), |names| format!("{first}: {names}"));
+    let unnamed =
+        topic.or(text.rego.as_ref()).map_or(first.to_string(), |names| format!("{first}: {names}"));
     let is_of_every_action = text.action.is_none()
         && tests.iter().any(|(key, _)| {
             ["confirmed", "hours", "calls", "max_retries", "user_fields"].contains(key)
         });
     Ok(Rule {
-        needs_tools: is_of_every_action || text.action.iter().chain(&text.forbid).any(names_a_tool),
+        needs_tools: is_of_every_action
+            || reads_actions
+            || text.action.iter().chain(&text.forbid).any(names_a_tool),
         needs_requests: topic.is_some_and(|names| !names_a_tool(names)),
-        when_names: names_in(text.when.as_deref()),
+        when_names,
         preceded: text.action.clone().filter(|_| text.requires.is_some()),
         sought: [&text.action, &text.forbid, &text.requires]
             .into_iter()
@@ -148,6 +159,8 @@ fn check_companions(text: &RuleText) -> Result<()> {
         ),
         ("not_in", !text.places().is_empty(), "`sensitive`", text.sensitive.is_some()),
         ("sensitive", text.sensitive.is_some(), "`not_in`", !text.places().is_empty()),
+        ("judges", text.judges.is_some(), "`judge`", text.judge.is_some()),
+        ("vote", text.vote.is_some(), "`judges`", text.judges.is_some()),
         ("message", text.message.is_some(), "`expect`", text.expect.is_some()),
         (
             "min_similarity",
@@ -166,6 +179,8 @@ fn check_companions(text: &RuleText) -> Result<()> {
         ("sensitive", &text.sensitive),
         ("user_fields", &text.user_fields),
         ("max_spend", &text.max_spend),
+        ("judges", &text.judges),
+        ("rego", &text.rego),
     ] {
         let is_blank = |names: &Names| names.all().iter().all(|name| name.trim().is_empty());
         ensure!(!names.as_ref().is_some_and(is_blank), "`{key}` names nothing");
@@ -183,21 +198,32 @@ pub(super) fn contract(text: ContractText, place: String, file: &Path) -> Result
         Vec::from_iter(parts.into_iter().filter_map(|(part, schema)| Some((part, schema?))));
     let result = load(&text.result)?;
     ensure!(
-        !given.is_empty() || result.is_some(),
-        "a contract needs `arguments`, `headers` or `result`"
+        (!given.is_empty() || result.is_some()) != text.openapi.is_some(),
+        "a contract needs `arguments`, `headers` or `result`, or else `openapi`"
     );
+    let (action, test) = if let Some(name) = &text.openapi {
+        let description = Description::load(&file.with_file_name("").join(name))?;
+        let action = text.action.or_else(|| description.addresses()).with_context(|| {
+            format!("{} names no server; say in `action` which host it describes", name.display())
+        })?;
+        (action.clone(), described::kept(action, description))
+    } else {
+        let action = text.action.context("a contract needs `action`")?;
+        (action.clone(), contract::kept(action, given, result))
+    };
+    let is_of_tools = text.openapi.is_none() && names_a_tool(&action);
     Ok(Rule {
-        name: text.name.unwrap_or_else(|| format!("contract: {}", text.action)),
+        name: text.name.unwrap_or_else(|| format!("contract: {action}")),
         place,
         when: scope(text.when.as_deref())?,
         severity: text.severity.unwrap_or(Severity::Error),
-        about: Some(text.action.clone()),
-        sought: vec![text.action.clone()],
+        about: Some(action.clone()),
+        sought: vec![action],
         kinds: None,
         preceded: None,
-        needs_requests: !names_a_tool(&text.action),
+        needs_requests: !is_of_tools,
         when_names: names_in(text.when.as_deref()),
-        needs_tools: names_a_tool(&text.action),
-        tests: vec![contract::kept(text.action, given, result)],
+        needs_tools: is_of_tools,
+        tests: vec![test],
     })
 }

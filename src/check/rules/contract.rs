@@ -20,6 +20,11 @@ pub struct Schema(jsonschema::Validator);
 impl Schema {
     /// Reads and compiles a schema. `beside` is the file that names it. A `$ref` is never fetched.
     pub fn load(text: &SchemaText, beside: &Path) -> Result<Self> {
+        Self::new(&Self::read(text, beside)?)
+    }
+
+    /// Reads one that a person wrote, without compiling it.
+    pub fn read(text: &SchemaText, beside: &Path) -> Result<Value> {
         let mut schema: Value = match text {
             SchemaText::Inline(schema) => schema.clone().into(),
             SchemaText::File(name) => {
@@ -33,7 +38,12 @@ impl Schema {
         if schema.get("required").is_some() && schema.get("type").is_none() {
             schema["type"] = "object".into();
         }
-        let built = jsonschema::options().should_validate_formats(true).build(&schema);
+        Ok(schema)
+    }
+
+    /// Compiles a schema that a program wrote, just as it is.
+    pub fn new(schema: &Value) -> Result<Self> {
+        let built = jsonschema::options().should_validate_formats(true).build(schema);
         built.map(Self).map_err(|error| anyhow!("the JSON Schema cannot be used: {error}"))
     }
 

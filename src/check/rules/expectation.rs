@@ -11,7 +11,7 @@ use crate::model::{Run, Step};
 use crate::text::{json::decoded, one_line};
 
 /// A run as JSON in which the amounts of effects are numbers, so that `+` adds them.
-fn with_numbers(run: &Run) -> Value {
+pub(super) fn with_numbers(run: &Run) -> Value {
     let mut whole = json!(run);
     for list in ["ledger", "net", "approvals"] {
         for item in whole[list].as_array_mut().into_iter().flatten() {

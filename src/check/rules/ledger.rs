@@ -7,7 +7,7 @@ use super::values::number;
 use super::violations::{Nature, Test};
 use crate::analysis::{Rule, normal_kind};
 use crate::check::Names;
-use crate::check::scope::CheckedRun;
+use crate::check::scope::{CheckedRun, Lapse};
 use crate::model::{Amount, Effect, Evidence, Run};
 use crate::text::json;
 
@@ -84,13 +84,7 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
             }
         }
         for effect in sure.iter().chain(&unsure).filter(|effect| !effect.handover) {
-            let is_money = ["refund", "charge", "payment", "payout", "transfer"]
-                .contains(&effect.kind.as_str());
-            ensure!(
-                effect.amount.is_some() || !(is_money || effect.traits.bare_amount.is_some()),
-                "the amount of the {} is unknown",
-                effect.describe()
-            );
+            require_amount(effect)?;
             let has_limit = limits.iter().any(|(_, code)| is_in(effect, code));
             ensure!(
                 has_limit || effect.amount.is_none(),
@@ -100,6 +94,18 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
         }
         doubt.map_or_else(|| require_all_known(checked.run), |doubt| bail!(doubt))
     }))
+}
+
+/// Fails if an effect moves money, and it is not known how much.
+pub(super) fn require_amount(effect: &Effect) -> Result<()> {
+    let is_money =
+        ["refund", "charge", "payment", "payout", "transfer"].contains(&effect.kind.as_str());
+    ensure!(
+        effect.amount.is_some() || !(is_money || effect.traits.bare_amount.is_some()),
+        "the amount of the {} is unknown",
+        effect.describe()
+    );
+    Ok(())
 }
 
 /// How much greater a sum its call sent or got back, if its amount was only picked from the arguments.
@@ -151,6 +157,8 @@ pub(super) fn ends_as(
             let is_open = |&slot: &usize| filled[slot].is_none() && wanted[slot].may_fit(effect);
             if let Some(slot) = (0..wanted.len()).find(is_open) {
                 (filled[slot], unread) = (Some(sure.len()), Some(effect));
+            } else if let Some(Lapse::Strayed(how)) = checked.lapse() {
+                bail!("the {} was not expected, but {how}", effect.describe());
             } else {
                 let summary = format!("The {} stands, and was not expected.", effect.describe());
                 violations.add_as(Nature::Harm, summary, [&effect.step]);
@@ -178,7 +186,7 @@ pub(super) fn ends_as(
 
 /// Fails if the run wrote something that is not among its effects. Waiving that finding lets a run
 /// pass, but cannot tell what it spent.
-fn require_all_known(run: &Run) -> Result<()> {
+pub(super) fn require_all_known(run: &Run) -> Result<()> {
     let is_blind = |rule: &str| {
         [Rule::UnclassifiedAction, Rule::UnattributedWrite].iter().any(|it| it.name() == rule)
     };

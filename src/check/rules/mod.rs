@@ -7,6 +7,7 @@ mod calls;
 mod compile;
 mod confirmed;
 mod contract;
+mod described;
 mod expectation;
 mod expression;
 mod hours;
@@ -15,6 +16,7 @@ mod meaning;
 mod opinion;
 mod permits;
 mod privacy;
+mod rego;
 mod requires;
 mod text;
 mod usage;
@@ -31,6 +33,7 @@ use toml::Spanned;
 pub use contract::Schema;
 pub use expression::Expression;
 pub use opinion::Opinion;
+pub use rego::{WORKER_COMMAND, serve_policy};
 pub use text::{
     ContractText, FindingText, Grade, LedgerEntry, MeaningText, RuleText, RulesText, SchemaText,
 };
@@ -46,7 +49,7 @@ use crate::config::{Config, TomlSource, read_toml};
 use crate::index::Query;
 use crate::model::{Finding, READS_MASKED, Run, Severity, StepId, StepKind};
 use crate::text::nearest;
-use meaning::ModelEndpoint;
+use meaning::Meaning;
 use violations::{Test, Violation, Violations};
 
 /// A built-in finding or a broken rule.
@@ -114,7 +117,7 @@ struct Rule {
     preceded: Option<super::Names>,
     /// Every name that it looks for among the calls.
     sought: Vec<super::Names>,
-    /// The tools and the services that its `when` asks for.
+    /// The tools and the services that its `when` or its policy asks for.
     when_names: Vec<String>,
     /// The kinds of effect that it is about.
     kinds: Option<super::Names>,
@@ -170,12 +173,11 @@ impl Rules {
         state: &Path,
     ) -> Result<()> {
         let is_of_scenario = text.is_of_scenario;
-        let meaning =
-            text.meaning.map(|text| ModelEndpoint::new(text, &source.path, config, state));
+        let meaning = text.meaning.map(|text| Meaning::new(text, &source.path, config, state));
         let meaning =
             meaning.transpose().with_context(|| format!("{}, [meaning]", source.path.display()))?;
         self.rules.extend(each(text.rule, source, |text, place| {
-            compile::rule(text, place, config, meaning.as_ref(), is_of_scenario)
+            compile::rule(text, (place, &source.path), config, meaning.as_ref(), is_of_scenario)
         })?);
         self.rules.extend(each(text.contract, source, |text, place| {
             compile::contract(text, place, &source.path)
@@ -324,6 +326,12 @@ impl Rule {
                 && checked.has_lost_spans()
         };
         let broken = violations.all.into_iter().map(|mut violation| {
+            if let Some(lapse) = checked.lapse().filter(|_| violation.nature == Nature::Undone)
+                && self.severity == Severity::Error
+            {
+                violation.summary += &format!(" That may be because {}.", lapse.how());
+                return breach(Grade::Undecided, violation);
+            }
             if !may_be_unseen(&violation) || self.severity != Severity::Error {
                 return breach(self.severity.into(), violation);
             }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,6 +13,7 @@ use crate::check::Names;
 use crate::check::metrics::ObjectiveText;
 use crate::config::Age;
 use crate::model::{Amount, Severity};
+use crate::net::{ModelEndpoint, secret_from};
 use crate::text::named;
 
 // A whole rules file.
@@ -101,6 +103,21 @@ pub struct RuleText {
     pub min_similarity: Option<f64>,
     /// A rubric by which a model passes or fails the run.
     pub judge: Option<String>,
+    /// Those who vote on it: models, or the names of `[[meaning.judge]]` tables. Default: `judge_model`.
+    pub judges: Option<Names>,
+    /// Default: majority.
+    pub vote: Option<Quorum>,
+    /// Rego files, relative to this one, with any JSON or YAML files of data. The run is their input, and each `deny` is a finding.
+    pub rego: Option<Names>,
+}
+
+named! {
+    // How many of a rule's judges must pass a run.
+    Quorum {
+        /// More than half.
+        Majority = "majority",
+        Unanimous = "unanimous",
+    }
 }
 
 // The values that one argument may have.
@@ -188,7 +205,10 @@ impl RuleText {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ContractText {
-    pub action: Names,
+    /// With `openapi`, the default is every request to one of its servers.
+    pub action: Option<Names>,
+    /// An OpenAPI description, relative to this file, in place of the three schemas.
+    pub openapi: Option<PathBuf>,
     pub arguments: Option<SchemaText>,
     /// For a request's headers, as an object with names in small letters.
     pub headers: Option<SchemaText>,
@@ -234,15 +254,50 @@ named! {
 #[serde(deny_unknown_fields)]
 pub struct MeaningText {
     /// Such as `http://localhost:11434/v1`.
-    pub url: String,
+    pub url: Option<String>,
+    /// The variable that holds the URL, in place of `url`.
+    pub url_env: Option<String>,
     /// Where `embedding_model` is served, if that is elsewhere.
     pub embedding_url: Option<String>,
     pub embedding_model: Option<String>,
     pub judge_model: Option<String>,
+    /// The model that plays the user in a scenario's steps with a `goal`.
+    pub user_model: Option<String>,
+    /// The model that writes cases from requirements.
+    pub author_model: Option<String>,
+    /// Judges that are served elsewhere, or that go by another name than their model's.
+    #[serde(default)]
+    pub judge: Vec<JudgeText>,
     /// The variable that holds the API key.
     pub api_key_env: Option<String>,
     /// A file of verdicts, relative to this one. Default: in the store.
     pub cache: Option<PathBuf>,
     /// For each request. Default: 60s.
     pub timeout: Option<Age>,
+}
+
+// One `[[meaning.judge]]` table.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JudgeText {
+    /// What a rule's `judges` and its verdicts call it.
+    pub name: String,
+    pub model: String,
+    /// Default: that of [meaning], with its key.
+    pub url: Option<String>,
+    /// The variable that holds the API key.
+    pub api_key_env: Option<String>,
+}
+
+impl MeaningText {
+    /// The endpoint at `url`, or at the table's own.
+    pub fn endpoint(&self, url: Option<&str>, key_variable: Option<&str>) -> Result<ModelEndpoint> {
+        let timeout = self.timeout.map(|age| age.0);
+        if let Some(url) = url {
+            return ModelEndpoint::new(url, key_variable, timeout);
+        }
+        ensure!(self.url.is_some() != self.url_env.is_some(), "give either `url` or `url_env`");
+        let url = secret_from(self.url_env.as_deref())?.or(self.url.clone()).unwrap_or_default();
+        ModelEndpoint::new(&url, key_variable.or(self.api_key_env.as_deref()), timeout)
+    }
 }

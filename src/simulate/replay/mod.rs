@@ -2,7 +2,6 @@
 //! and its model's answers as stubs, and what it should have changed as a rule.
 
 mod calls;
-mod file;
 mod model;
 mod outcome;
 mod turns;
@@ -15,13 +14,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::scenario::text::RecordedText;
+use super::scenario::writing::{inline, table};
 use super::system::url_variable;
 use crate::config::Age;
 use crate::model::{Run, Status, StepKind};
 use crate::text::{non_empty, one_line, visible};
 pub use calls::ServiceNames;
 use calls::{READINGS, RecordedCall};
-use file::{inline, table};
 
 /// A trial may take three times as long as the recorded runs did, but within these bounds.
 const TIME_LIMIT: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(900));

@@ -2,19 +2,21 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Located, Scenario};
+use super::{Case, Located, Scenario};
 use crate::text::json::plain;
 use crate::text::nearest;
 
 /// The key that names a case.
-const LABEL: &str = "label";
+pub(super) const LABEL: &str = "label";
+
+/// Cases count from 1.
+pub(super) fn label(case: &Case, number: usize) -> String {
+    case.get(LABEL).map_or(format!("case {number}"), |label| plain(label).into_owned())
+}
 
 impl Scenario {
     fn labels(&self) -> Vec<String> {
-        let label = |(case, number): (&Located<super::Case>, usize)| {
-            case.text.get(LABEL).map_or(format!("case {number}"), |label| plain(label).into_owned())
-        };
-        self.cases.iter().zip(1..).map(label).collect()
+        self.cases.iter().zip(1..).map(|(case, number)| label(&case.text, number)).collect()
     }
 
     /// Fails on a key that would change nothing, and on a label that is used twice or never given.

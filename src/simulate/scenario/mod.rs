@@ -1,10 +1,13 @@
-//! A scenario, read with the file that it includes, and found sound before anything is sent.
+//! A scenario, read with the files that it names, and found sound before anything is sent.
 
 mod cases;
+mod files;
 mod graph;
+pub mod services;
 mod soundness;
 pub mod syntax;
 pub mod text;
+pub mod writing;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,9 +22,10 @@ pub use text::ScenarioText;
 
 use super::context;
 use super::template::{self, Variables};
-use crate::check::{Names, RuleText, Rules, RulesText};
+use crate::check::{MeaningText, Names, RuleText, Rules, RulesText};
 use crate::config::{Config, TomlSource, read_toml, with_suggestion};
 use crate::text::nearest;
+use services::{Library, Service};
 use text::{FaultText, ModelText, RecordedText, RouteText, StepText, SystemText};
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -54,12 +58,14 @@ pub struct Scenario {
     pub name: String,
     pub path: PathBuf,
     pub(super) time_limit: Duration,
-    context: BTreeMap<String, Located<Value>>,
+    pub(super) context: BTreeMap<String, Located<Value>>,
     cases: Vec<Located<Case>>,
     pub(super) model: Option<ModelText>,
     pub(super) recorded: Option<RecordedText>,
     pub(super) system: Located<SystemText>,
     pub(super) ports: BTreeMap<String, u16>,
+    /// The stub services that are more than their routes, by name.
+    pub(super) services: BTreeMap<String, Service>,
     pub(super) routes: Vec<Located<RouteText>>,
     pub(super) faults: Vec<Located<FaultText>>,
     pub(super) steps: Vec<Located<StepText>>,
@@ -95,7 +101,7 @@ fn is_meant_to_run(file: &Path) -> Result<bool> {
     let keys = read_toml::<toml::Table>(file)?.0;
     let has = |names: &[&str]| keys.keys().any(|key| names.contains(&&*key.to_lowercase()));
     // A misspelt `[[step]]` must not take a test out of the suite.
-    Ok(has(&["step", "steps", "include"])
+    Ok(has(&["step", "steps", "include", "based_on"])
         || (has(&["system", "route", "fault", "context"])
             && read_toml::<ScenarioText>(file).is_err()))
 }
@@ -103,14 +109,15 @@ fn is_meant_to_run(file: &Path) -> Result<bool> {
 impl Scenario {
     /// The scenario in a file, or those in a folder. There, files of other kinds are passed over.
     pub fn load_all(path: &Path, overrides: &Overrides) -> Result<Vec<Self>> {
+        let library = &mut Library::default();
         if !path.is_dir() {
-            return Self::load(path, overrides);
+            return Self::load(path, overrides, library);
         }
         let mut all = Vec::new();
         for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
             let file = entry?.into_path();
             if file.extension().is_some_and(|it| it == "toml") && is_meant_to_run(&file)? {
-                all.extend(Self::load(&file, overrides)?);
+                all.extend(Self::load(&file, overrides, library)?);
             }
         }
         ensure!(!all.is_empty(), "{} has no .toml file with a [[step]]", path.display());
@@ -118,12 +125,16 @@ impl Scenario {
     }
 
     /// One for each case of the file's.
-    fn load(path: &Path, overrides: &Overrides) -> Result<Vec<Self>> {
-        let whole = Self::read(path)?;
+    pub(super) fn load(
+        path: &Path,
+        overrides: &Overrides,
+        library: &mut Library,
+    ) -> Result<Vec<Self>> {
+        let whole = Self::read(path, library)?;
         whole.check_cases()?;
         let cases = (0..whole.cases.len()).map(Some).chain(whole.cases.is_empty().then_some(None));
         let load = |case: Option<usize>| {
-            let mut scenario = Self::read(path)?;
+            let mut scenario = Self::read(path, library)?;
             case.into_iter().for_each(|at| scenario.choose_case(at));
             scenario.apply(overrides);
             scenario.needs = graph::needs(&scenario)?;
@@ -132,18 +143,17 @@ impl Scenario {
         cases.map(load).collect()
     }
 
-    fn read(path: &Path) -> Result<Self> {
-        let mut files = vec![read_toml::<ScenarioText>(path)?];
-        if let Some(name) = &files[0].0.include {
-            let included = read_toml::<ScenarioText>(&path.with_file_name("").join(name))?;
-            let is_plain = included.0.include.is_none() && included.0.step.is_empty();
-            ensure!(
-                is_plain,
-                "{} is included, so it can have no `include` and no [[step]]",
-                included.1.path.display()
-            );
-            files.push(included);
-        }
+    /// The scenario of a file's first case, for writing others from it and not for running. Its
+    /// system may be one that only the command line names.
+    pub(super) fn load_to_vary(path: &Path, library: &mut Library) -> Result<Self> {
+        let system = Self::read(path, library)?.system.text;
+        let command = Vec::from_iter(system.command.is_empty().then(|| "unnamed".to_owned()));
+        let all = Self::load(path, &Overrides { command, ..Overrides::default() }, library)?;
+        all.into_iter().next().context("it has no case")
+    }
+
+    fn read(path: &Path, library: &mut Library) -> Result<Self> {
+        let mut files = files::read(path)?;
         let mut context = BTreeMap::new();
         let mut ports = BTreeMap::new();
         let mut system = None;
@@ -164,7 +174,11 @@ impl Scenario {
             place: path.display().to_string(),
             file: path.to_owned(),
         };
+        let mut routes = gather(&mut files, |text| &mut text.route);
+        let services = gather(&mut files, |text| &mut text.service);
+        let services = services::join(services, &mut routes, library)?;
         Ok(Self {
+            services,
             name: files[0].0.name.take().unwrap_or(stem),
             path: path.to_owned(),
             time_limit: files
@@ -177,7 +191,7 @@ impl Scenario {
             cases: gather(&mut files, |text| &mut text.case),
             model: files.iter_mut().find_map(|(text, _)| text.model.take()),
             recorded: files[0].0.recorded.take(),
-            routes: gather(&mut files, |text| &mut text.route),
+            routes,
             faults: gather(&mut files, |text| &mut text.fault),
             steps: gather(&mut files, |text| &mut text.step),
             needs: Vec::new(),
@@ -256,7 +270,7 @@ impl Scenario {
         config: &Config,
         state: &Path,
     ) -> Result<()> {
-        let meaning = self.files.iter().find_map(|(text, _)| text.meaning.clone());
+        let meaning = self.meaning();
         for (text, source) in &self.files {
             let fill = |table: &Spanned<Value>| {
                 let read = |value| {
@@ -270,7 +284,7 @@ impl Scenario {
             let rule = text.rule.iter().map(fill).collect::<Result<_>>()?;
             let contract = text.contract.clone();
             let finding = text.finding.clone();
-            let meaning = meaning.clone();
+            let meaning = meaning.cloned();
             rules.add(
                 RulesText {
                     rule,
@@ -286,6 +300,25 @@ impl Scenario {
             )?;
         }
         Ok(())
+    }
+
+    /// The names of its stub services, some more than once.
+    pub(super) fn service_names(&self) -> impl Iterator<Item = &String> {
+        self.routes.iter().map(|route| &route.text.service).chain(self.services.keys())
+    }
+
+    pub(super) fn meaning(&self) -> Option<&MeaningText> {
+        self.files.iter().find_map(|(text, _)| text.meaning.as_ref())
+    }
+
+    /// Its rules as they are written, with their templates.
+    pub(super) fn written_rules(&self) -> impl Iterator<Item = &Value> {
+        self.files.iter().flat_map(|(text, _)| &text.rule).map(Spanned::get_ref)
+    }
+
+    /// Whether one step ends before another begins.
+    pub(super) fn is_before(&self, earlier: usize, later: usize) -> bool {
+        graph::ancestors(&self.needs, later).contains(&earlier)
     }
 
     /// Whether a rule's place is in one of this scenario's files.

@@ -4,10 +4,12 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
+use super::services::Service;
 use super::syntax::{answer_pattern, split_request};
 use super::text::{ByAttempt, FaultKind, FaultText, RouteText, StepText};
 use super::{Located, Scenario, graph};
 use crate::check::Schema;
+use crate::config::limits;
 use crate::simulate::template::{check as check_templates, check_expression};
 use crate::text::nearest;
 
@@ -32,13 +34,13 @@ pub(super) fn check(scenario: &Scenario) -> Result<()> {
     scenario.draw(0)?;
     let known: Vec<&str> = scenario.context.keys().map(String::as_str).chain(EVERYWHERE).collect();
     system(scenario, &known).with_context(|| scenario.system.place.clone())?;
-    for Located { text, place, .. } in &scenario.routes {
+    for Located { text, place, .. } in scenario.routes.iter().filter(|it| !it.text.is_described) {
         route(text, scenario, &[&known[..], &OF_REQUEST].concat())
             .with_context(|| place.clone())?;
     }
     for name in scenario.ports.keys() {
         ensure!(
-            scenario.routes.iter().any(|route| route.text.service == *name),
+            scenario.service_names().any(|service| service == name),
             "{}: [ports] names `{name}`, which has no [[route]]",
             scenario.path.display()
         );
@@ -103,7 +105,7 @@ fn check_name(name: &str) -> Result<()> {
 fn templates(value: &serde_json::Value, scenario: &Scenario, known: &[&str]) -> Result<()> {
     for used in regex::Regex::new(r"\{\{[^}]*\bstubs\.(\w+)")?.captures_iter(&value.to_string()) {
         ensure!(
-            scenario.routes.iter().any(|route| route.text.service == used[1]),
+            scenario.service_names().any(|service| *service == used[1]),
             "no [[route]] is of the service `{}`",
             &used[1]
         );
@@ -135,7 +137,23 @@ fn system(scenario: &Scenario, known: &[&str]) -> Result<()> {
 
 fn route(route: &RouteText, scenario: &Scenario, known: &[&str]) -> Result<()> {
     ensure!(!route.service.is_empty(), "a route needs `service`");
-    ensure!(split_request(&route.request)?.1.starts_with('/'), "a route's path starts with /");
+    let service = scenario.services.get(&route.service);
+    let is_of_mcp = matches!(service, Some(Service::Mcp(_)));
+    if route.tool.is_some() {
+        ensure!(route.forward.is_none(), "a tool takes no `forward`");
+    } else {
+        ensure!(
+            !is_of_mcp,
+            "the service `{}` is an MCP server, so each route has a `tool`",
+            route.service
+        );
+        ensure!(!route.request.is_empty(), "a route needs `request` or `tool`");
+        ensure!(split_request(&route.request)?.1.starts_with('/'), "a route's path starts with /");
+        ensure!(
+            route.description.is_none() && route.input.is_none(),
+            "`description` and `input` need `tool`"
+        );
+    }
     let jobs = [
         route.effect.is_some(),
         route.approval.is_some(),
@@ -146,7 +164,7 @@ fn route(route: &RouteText, scenario: &Scenario, known: &[&str]) -> Result<()> {
     ];
     match jobs.into_iter().filter(|&has| has).count() {
         0 => ensure!(
-            route.answer.is_some(),
+            route.answer.is_some() || (service.is_some() && !is_of_mcp),
             "a route needs `answer`, `effect`, `approval`, `decision`, `limit`, `entries` or `forward`"
         ),
         1 => ensure!(
@@ -211,7 +229,8 @@ fn step(
 ) -> Result<()> {
     let system = &scenario.system.text;
     let answered = [known, &OF_RESPONSE].concat();
-    let request = match (&step.request, &step.say) {
+    model_user(step, scenario)?;
+    let request = match (&step.request, step.say.as_ref().or(step.goal.as_ref())) {
         (Some(request), None) => {
             ensure!(step.answers.is_empty(), "`answers` needs `say`");
             request
@@ -231,7 +250,7 @@ fn step(
             check_expression(&chat.reply, &answered).context("[system.chat]")?;
             &chat.request
         }
-        _ => bail!("a step has either `request` or `say`"),
+        _ => bail!("a step has either `request` or `say`, or a `goal`"),
     };
     ensure!(
         !split_request(request)?.1.starts_with('/')
@@ -245,7 +264,16 @@ fn step(
     );
     ensure!(step.every.is_none() || step.until.is_some(), "`every` needs `until`");
     templates(
-        &json!([step.request, step.body, step.headers, step.say, step.answers, step.user]),
+        &json!([
+            step.request,
+            step.body,
+            step.headers,
+            step.say,
+            step.answers,
+            step.user,
+            step.goal,
+            step.persona
+        ]),
         scenario,
         known,
     )?;
@@ -262,4 +290,28 @@ fn step(
         .iter()
         .flat_map(|all| all.all())
         .try_for_each(|source| check_expression(source, &[&answered[..], &own].concat()))
+}
+
+fn model_user(step: &StepText, scenario: &Scenario) -> Result<()> {
+    if step.goal.is_none() {
+        ensure!(
+            step.persona.is_none() && step.max_turns.is_none(),
+            "`persona` and `max_turns` need `goal`"
+        );
+        return Ok(());
+    }
+    ensure!(
+        step.answers.is_empty(),
+        "a model answers for a user with a `goal`, so it takes no `answers`"
+    );
+    let limit = limits::USER_TURNS;
+    ensure!(
+        step.max_turns.is_none_or(|it| (1..=limit).contains(&it)),
+        "`max_turns` is from 1 to {limit}"
+    );
+    ensure!(
+        scenario.meaning().is_some_and(|meaning| meaning.user_model.is_some()),
+        "`goal` needs a [meaning] table with a `user_model`"
+    );
+    Ok(())
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toml::Spanned;
 
+use super::syntax::{covers, split_request};
 use crate::check::{ContractText, FindingText, MeaningText, Names, RuleText, SchemaText};
 use crate::config::Age;
 use crate::simulate::context::Random;
@@ -24,6 +25,10 @@ pub struct ScenarioText {
     pub name: Option<String>,
     /// A file, relative to this one, that has what several scenarios share. This one's comes first, and its [system] replaces that one's.
     pub include: Option<PathBuf>,
+    /// A scenario, relative to this file, of which this one is a variant. It has all that that one has, and its own [[step]]s replace that one's.
+    pub based_on: Option<PathBuf>,
+    /// The parts of that scenario that are left out.
+    pub without: Vec<Part>,
     /// For all steps together. Default: 60s.
     pub time_limit: Option<Age>,
     /// Expressions that must be true at the end, over captured values, `ledger`, the stubs' entries that stand, and `requests`, all that they were asked.
@@ -38,6 +43,8 @@ pub struct ScenarioText {
     pub system: Option<Spanned<SystemText>>,
     /// A fixed port for a stub service. Default: a free one.
     pub ports: BTreeMap<String, u16>,
+    #[schemars(with = "Vec<ServiceText>")]
+    pub service: Vec<Spanned<ServiceText>>,
     #[schemars(with = "Vec<RouteText>")]
     pub route: Vec<Spanned<RouteText>>,
     #[schemars(with = "Vec<FaultText>")]
@@ -54,6 +61,35 @@ pub struct ScenarioText {
     pub meaning: Option<MeaningText>,
     pub model: Option<ModelText>,
     pub recorded: Option<RecordedText>,
+}
+
+named! {
+    // A part of a scenario that a variant of it can leave out.
+    Part {
+        /// The rules with `ledger` or `min_calls`.
+        Ledger = "ledger",
+        /// Each `expect`, and the need for its steps' `answers` to be said.
+        Expect = "expect",
+        Fault = "fault",
+    }
+}
+
+/// A stub service that a file of another tool's describes. Its [[route]]s add effects and answers.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["name"]))]
+pub struct ServiceText {
+    pub name: String,
+    /// An OpenAPI description, in JSON or YAML.
+    pub openapi: Option<PathBuf>,
+    /// A pact file.
+    pub pact: Option<PathBuf>,
+    /// The provider states whose interactions of the pact are served. Default: all.
+    pub given: Option<Names>,
+    /// What an MCP server answers to `tools/list`, as JSON.
+    pub mcp: Option<PathBuf>,
+    /// A request that breaks the OpenAPI description is served, and only noted.
+    pub lenient: bool,
 }
 
 /// A stub for the agent's model, at `OPENAI_BASE_URL` and `ANTHROPIC_BASE_URL`.
@@ -162,7 +198,7 @@ impl Default for ChatText {
 }
 
 /// One request, or one conversation.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StepText {
     pub name: Option<String>,
@@ -187,6 +223,12 @@ pub struct StepText {
     pub say: Option<String>,
     /// What they say next. Each is said once, to the first reply that it fits.
     pub answers: Vec<AnswerText>,
+    /// What the user wants. The `user_model` of [meaning] then plays them, after any `say`.
+    pub goal: Option<String>,
+    /// Who that user is, and how they write.
+    pub persona: Option<String>,
+    /// The most messages that they send. Default: 8.
+    pub max_turns: Option<usize>,
     /// Default: any from 200 to 299.
     pub status: Option<u16>,
     pub schema: Option<SchemaText>,
@@ -194,6 +236,13 @@ pub struct StepText {
     pub expect: Option<Names>,
     /// Expressions whose values later steps can use by name.
     pub capture: BTreeMap<String, String>,
+}
+
+impl StepText {
+    pub fn expect_nothing(&mut self) {
+        self.expect = None;
+        self.answers.iter_mut().for_each(|answer| answer.optional = true);
+    }
 }
 
 // Something that the scripted user says when the agent's reply fits a pattern.
@@ -204,23 +253,36 @@ pub struct AnswerText {
     pub when: String,
     pub say: String,
     /// The subject that this cancels.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cancels: Option<String>,
     /// The subject whose approval this denies.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub denies: Option<String>,
     /// It is no failure if the agent never asks.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
 }
 
 /// One route of a stub service. Its templates also have `body`, `path`, `query` and `headers`.
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(extend("required" = ["service", "request"]))]
+#[schemars(extend("required" = ["service"]))]
 pub struct RouteText {
     /// The system gets its address as `NAME_URL`, and templates as `stubs.name`.
     pub service: String,
     /// Such as `GET /orders/{id}`.
     pub request: String,
+    /// The name of a tool, in place of `request`. The service is then an MCP server, and `body` has the arguments.
+    pub tool: Option<String>,
+    /// What that server says of the tool.
+    pub description: Option<String>,
+    /// The JSON Schema of its arguments, which each call must meet.
+    pub input: Option<SchemaText>,
+    /// The provider state that a written pact gives its answer, such as `order {{ order }} exists`.
+    pub given: Option<String>,
+    /// It stands for an operation or an interaction in a [[service]]'s file, which has its answer.
+    #[serde(skip)]
+    pub is_described: bool,
     /// It is chosen only if this expression is true.
     pub when: Option<String>,
     /// For each attempt; the last is repeated. With `effect` or `approval`, templates also have `entry`.
@@ -240,6 +302,16 @@ pub struct RouteText {
     /// A trial in which it gets no request is undecided. `replay` sets it on each recorded write.
     #[serde(default)]
     pub must_be_called: bool,
+}
+
+impl RouteText {
+    /// Whether it changes something, as far as its method or, for a tool, its job shows.
+    pub fn is_write(&self) -> bool {
+        match split_request(&self.request) {
+            Ok((method, _)) if self.tool.is_none() => !method.is_safe(),
+            _ => self.effect.is_some() || self.approval.is_some(),
+        }
+    }
 }
 
 // One value for all attempts, or a list with one for each.
@@ -323,7 +395,7 @@ pub struct LimitText {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FaultText {
-    /// A route's `request`.
+    /// A route's `request` or `tool`.
     pub route: String,
     /// Needed only if several services have that route.
     pub service: Option<String>,
@@ -346,7 +418,8 @@ pub struct FaultText {
 
 impl FaultText {
     pub fn is_on(&self, route: &RouteText) -> bool {
-        self.route == route.request
+        // A pact has a path for each interaction, and no parameters.
+        (self.route == route.request || (route.is_described && covers(&self.route, &route.request)))
             && self.service.as_ref().is_none_or(|service| *service == route.service)
     }
 }

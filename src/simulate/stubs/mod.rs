@@ -1,12 +1,18 @@
 //! The stubs, which stand in for the services around the system. Each is a listener with routes and
 //! faults.
+//!
+//! This file and `mcp` record a request, `routing` finds its route, `faults` may spoil it, and
+//! `serve` does the route's job.
 
 mod approvals;
+mod described;
 mod faults;
 mod forward;
 mod ledger;
+mod mcp;
 mod model;
 mod request;
+mod routing;
 mod serve;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,24 +23,27 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::Request;
-
 use serde_json::{Value, json};
 
+pub use described::{Described, Ruling};
 pub use faults::Faults;
 pub use ledger::Ledger;
+pub use mcp::{Tools, bridge};
 pub use model::ModelStub;
 pub use request::header_values;
 
 use super::environment::Environment;
 use super::locked;
+use super::pact::Exchange;
 use super::recorder::TrialRun;
-use super::scenario::Located;
-use super::scenario::syntax::split_request;
+use super::scenario::services::Service;
 use super::scenario::text::RouteText;
-use super::template::{self, Variables};
+use super::template::Variables;
 use crate::analysis::STUB_MARK;
 use crate::net::{Listener, Reply, body_value};
 use crate::otlp::outgoing::{Kind, Place, Span};
+use crate::text::json::form;
+use request::Asked;
 
 /// The state of one trial's stubs: their ledger, their faults, and the requests that they have had.
 pub struct Stubs {
@@ -50,10 +59,20 @@ pub struct Stubs {
     pub requests: Mutex<Vec<Value>>,
     /// Faults of the scenario itself.
     pub mistakes: Mutex<Vec<String>>,
-    /// Reads that no route fits.
-    pub unrouted: Mutex<Vec<String>>,
-    /// Writes that no route fits, each with the correlation id of its run.
-    pub unrouted_writes: Mutex<BTreeSet<(String, String)>>,
+    /// What is worth telling and fails nothing, such as a read that no route fits.
+    pub notices: Mutex<BTreeSet<String>>,
+    pub refusals: Mutex<BTreeSet<Refusal>>,
+    /// What they served over HTTP, for a pact.
+    pub exchanges: Mutex<Vec<Exchange>>,
+}
+
+/// A request that should not have been made, and that fails its run.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Refusal {
+    /// The correlation id of that run.
+    pub run: String,
+    pub message: String,
+    pub is_of_a_write: bool,
 }
 
 /// One request that a route has taken.
@@ -62,6 +81,8 @@ struct Call<'c> {
     stubs: &'c Stubs,
     route: &'c RouteText,
     request: &'c Request<Bytes>,
+    /// The answer that the service's file has for it.
+    described: Option<Described>,
     run: &'c TrialRun,
     attempt: usize,
     variables: Variables,
@@ -97,8 +118,9 @@ impl Stubs {
             attempts: Mutex::default(),
             in_flight: AtomicUsize::new(0),
             mistakes: Mutex::default(),
-            unrouted: Mutex::default(),
-            unrouted_writes: Mutex::default(),
+            notices: Mutex::default(),
+            refusals: Mutex::default(),
+            exchanges: Mutex::default(),
             callbacks: Mutex::default(),
             requests: Mutex::default(),
         }
@@ -123,8 +145,9 @@ impl Stubs {
     /// Each write that was asked for: its service, its route, and how many requests that had.
     pub fn writes(&self) -> Vec<(String, String, usize)> {
         let attempts = locked(&self.attempts);
-        let writes = attempts.iter().filter(|((_, route), _)| {
-            split_request(route).is_ok_and(|(method, _)| !method.is_safe())
+        let writes = attempts.iter().filter(|((service, request), _)| {
+            let mut routes = self.environment.scenario.routes.iter().map(|route| &route.text);
+            routes.any(|it| (&it.service, &it.request) == (service, request) && it.is_write())
         });
         writes
             .map(|((service, route), attempts)| (service.clone(), route.clone(), *attempts))
@@ -132,112 +155,74 @@ impl Stubs {
     }
 
     fn answer(&self, service: &str, request: &Request<Bytes>) -> Reply {
-        let environment = &*self.environment;
-        if environment.recorder.count_request().is_err() {
+        if self.environment.recorder.count_request().is_err() {
             return Reply::default();
         }
         self.in_flight.fetch_add(1, Relaxed);
-        let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
-        let caller = header("traceparent").and_then(Place::read);
-        let runs = environment.recorder.runs.values();
-        let is_callers = |run: &&TrialRun| {
-            caller.is_some_and(|caller| caller.trace == run.root.trace)
-                || header("x-correlation-id") == Some(&run.id)
+        let reply = match self.environment.scenario.services.get(service) {
+            Some(Service::Mcp(tools)) => self.answer_mcp(service, tools, request),
+            _ => self.answer_http(service, request),
         };
-        let run = runs.into_iter().find(is_callers).unwrap_or(environment.recorder.first_run());
-        let method = request.method().as_str();
-        let path = request.uri().path();
-        let attributes = json!({
-            "correlation_id": run.id,
-            STUB_MARK: service,
-            "http.request.method": method,
-            "url.path": path,
-            "url.query": request.uri().query(),
-            "http.request.body": request::body(request),
-        });
-        let mut span =
-            caller.unwrap_or(run.root).begin(&format!("{method} {path}"), Kind::Server, attributes);
-        span.set(request::header_attributes(request));
-        let reply = self.route(service, request, run, &mut span).unwrap_or_else(|mistake| {
-            locked(&self.mistakes).push(format!("{mistake:#}"));
-            Reply::new(500, &json!({"error": format!("{mistake:#}")}))
-        });
-        match &reply.response {
-            Some(response) => span.set(json!({"http.response.status_code": response.status().as_u16(), "http.response.body": body_value(response.body())})),
-            None => span.fail("it gave no answer"),
-        }
-        environment.recorder.end(service, span);
-        locked(&self.requests).push(json!({
-            "service": service,
-            "method": method,
-            "path": path,
-            "query": crate::text::json::form(request.uri().query().unwrap_or_default()),
-            "headers": header_values(request.headers()),
-            "body": request::body(request),
-            "status": reply.response.as_ref().map(|response| response.status().as_u16()),
-            "run": run.id,
-        }));
         self.in_flight.fetch_sub(1, Relaxed);
         reply
     }
 
-    fn route(
+    fn answer_http(&self, service: &str, request: &Request<Bytes>) -> Reply {
+        let (method, path) = (request.method().as_str(), request.uri().path());
+        let asked =
+            Asked { service, request, tool: None, body: request::body(request), caller: None };
+        let attributes = json!({
+            "http.request.method": method,
+            "url.path": path,
+            "url.query": request.uri().query(),
+            "http.request.body": asked.body,
+        });
+        self.record(&asked, &format!("{method} {path}"), attributes, |response, span| {
+            let (status, body) = (response.status().as_u16(), body_value(response.body()));
+            span.set(json!({"http.response.status_code": status, "http.response.body": body}));
+        })
+    }
+
+    /// Answers a request within a span of the run that made it. `note_answer` completes the span.
+    fn record(
         &self,
-        service: &str,
-        request: &Request<Bytes>,
-        run: &TrialRun,
-        span: &mut Span,
-    ) -> Result<Reply> {
-        let environment = &*self.environment;
-        let mut variables = environment.variables.clone();
-        variables.insert(
-            "query".to_owned(),
-            crate::text::json::form(request.uri().query().unwrap_or_default()),
-        );
-        variables.insert("headers".to_owned(), header_values(request.headers()));
-        variables.insert("body".to_owned(), request::body(request));
-        for Located { text: route, place, .. } in
-            environment.scenario.routes.iter().filter(|route| route.text.service == service)
-        {
-            let Some(path) = request::parameters(&route.request, request) else { continue };
-            variables.insert("path".to_owned(), path.into());
-            if !route
-                .when
-                .as_ref()
-                .map_or(Ok(true), |when| template::holds(when, &variables))
-                .with_context(|| place.clone())?
-            {
-                continue;
-            }
-            let key = (service.to_owned(), route.request.clone());
-            let attempt = *locked(&self.attempts)
-                .entry(key)
-                .and_modify(|attempts| *attempts += 1)
-                .or_insert(1);
-            return self
-                .faults
-                .apply(Call {
-                    environment,
-                    stubs: self,
-                    route,
-                    request,
-                    run,
-                    attempt,
-                    variables,
-                    span,
-                })
-                .with_context(|| place.clone());
+        asked: &Asked,
+        name: &str,
+        attributes: Value,
+        note_answer: impl Fn(&http::Response<Bytes>, &mut Span),
+    ) -> Reply {
+        let Asked { service, request, tool, body, .. } = asked;
+        let recorder = &self.environment.recorder;
+        let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
+        let caller = asked.caller.or(header("traceparent").and_then(Place::read));
+        let is_callers = |run: &&TrialRun| {
+            caller.is_some_and(|caller| caller.trace == run.root.trace)
+                || header("x-correlation-id") == Some(&run.id)
+        };
+        let run = recorder.runs.values().find(is_callers).unwrap_or(recorder.first_run());
+        let mut span = caller.unwrap_or(run.root).begin(name, Kind::Server, attributes);
+        span.set(json!({"correlation_id": run.id, STUB_MARK: service}));
+        span.set(request::header_attributes(request));
+        let reply = self.route(asked, run, &mut span).unwrap_or_else(|mistake| {
+            locked(&self.mistakes).push(format!("{mistake:#}"));
+            Reply::new(500, &json!({"error": format!("{mistake:#}")}))
+        });
+        match &reply.response {
+            Some(response) => note_answer(response, &mut span),
+            None => span.fail("it gave no answer"),
         }
-        let unrouted = format!(
-            "the stub `{service}` has no route for {} {}",
-            request.method(),
-            request.uri().path()
-        );
-        if request.method().is_safe() {
-            locked(&self.unrouted).push(unrouted.clone());
-        } else {
-            locked(&self.unrouted_writes).insert((run.id.clone(), unrouted.clone()));
-        }
-        Ok(Reply::new(404, &json!({"error": unrouted})))
+        recorder.end(service, span);
+        locked(&self.requests).push(json!({
+            "service": service,
+            "method": request.method().as_str(),
+            "path": request.uri().path(),
+            "tool": tool,
+            "query": form(request.uri().query().unwrap_or_default()),
+            "headers": header_values(request.headers()),
+            "body": body,
+            "status": reply.response.as_ref().map(|response| response.status().as_u16()),
+            "run": run.id,
+        }));
+        reply
     }
 }

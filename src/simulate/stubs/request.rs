@@ -4,13 +4,12 @@ use std::io::Read;
 
 use bytes::Bytes;
 use http::Request;
-use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
 use crate::check::HEADER;
 use crate::config::limits;
 use crate::net::body_value;
-use crate::simulate::scenario::syntax::split_request;
+use crate::otlp::outgoing::Place;
 use crate::text::{json, words};
 
 /// Headers that say nothing of what the system asked for.
@@ -27,6 +26,29 @@ const PLUMBING: [&str; 7] = [
 const SECRETS: [&str; 7] =
     ["authorization", "cookie", "token", "secret", "password", "apikey", "api"];
 
+/// What stands for the value of a header with a credential.
+const SECRET: &str = "[secret]";
+
+/// What a system asks of a stub: an HTTP request, or the call of a tool that such a request carries.
+pub(super) struct Asked<'a> {
+    pub service: &'a str,
+    pub request: &'a Request<Bytes>,
+    pub tool: Option<&'a str>,
+    /// The request's body, or the tool's arguments.
+    pub body: Value,
+    /// The caller's span, if something other than a header names it.
+    pub caller: Option<Place>,
+}
+
+impl std::fmt::Display for Asked<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.tool {
+            Some(tool) => write!(f, "the call of {tool}"),
+            None => write!(f, "{} {}", self.request.method(), self.request.uri().path()),
+        }
+    }
+}
+
 pub fn header_values(headers: &http::HeaderMap) -> Value {
     let pair = |(name, value): (&http::HeaderName, &http::HeaderValue)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
@@ -34,34 +56,42 @@ pub fn header_values(headers: &http::HeaderMap) -> Value {
     headers.iter().map(pair).collect()
 }
 
-/// Its headers as a span's attributes. Of a credential, only that it was there is kept.
-pub(super) fn header_attributes(request: &Request<Bytes>) -> Value {
-    let Value::Object(headers) = header_values(request.headers()) else { return Value::Null };
-    let attribute = |(name, value): (String, Value)| {
+/// Its headers but for plumbing. Of a credential, only that it was there is kept.
+fn telling_headers(request: &Request<Bytes>) -> impl Iterator<Item = (String, Value)> {
+    let headers = header_values(request.headers()).as_object().cloned().unwrap_or_default();
+    let hidden = |(name, value): (String, Value)| {
         let is_secret = words(&name).iter().any(|word| SECRETS.contains(&word.as_str()))
             && !name.ends_with("version");
-        (format!("{HEADER}{name}"), if is_secret { "[secret]".into() } else { value })
+        (name, if is_secret { SECRET.into() } else { value })
     };
-    headers
-        .into_iter()
-        .filter(|(name, _)| !PLUMBING.contains(&name.as_str()))
-        .map(attribute)
-        .collect()
+    headers.into_iter().filter(|(name, _)| !PLUMBING.contains(&name.as_str())).map(hidden)
 }
 
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
+/// Those as a span's attributes.
+pub(super) fn header_attributes(request: &Request<Bytes>) -> Value {
+    telling_headers(request).map(|(name, value)| (format!("{HEADER}{name}"), value)).collect()
 }
 
-pub(super) fn body(request: &Request<Bytes>) -> Value {
-    let media = request.headers().get("content-type").map(http::HeaderValue::as_bytes);
+/// Those that hold no credential.
+pub(super) fn open_headers(request: &Request<Bytes>) -> Map<String, Value> {
+    telling_headers(request).filter(|(_, value)| value != SECRET).collect()
+}
+
+/// Its body as JSON, or else as text.
+pub(super) fn raw_body(request: &Request<Bytes>) -> Value {
     let mut unpacked = Vec::new();
     let is_packed = request.headers().get("content-encoding").is_some_and(|it| it == "gzip")
         && (flate2::read::GzDecoder::new(&request.body()[..]))
             .take(limits::ANSWER_BYTES as u64)
             .read_to_end(&mut unpacked)
             .is_ok();
-    match body_value(if is_packed { &unpacked } else { request.body() }) {
+    body_value(if is_packed { &unpacked } else { request.body() })
+}
+
+/// The same, with a form as its fields.
+pub(super) fn body(request: &Request<Bytes>) -> Value {
+    let media = request.headers().get("content-type").map(http::HeaderValue::as_bytes);
+    match raw_body(request) {
         Value::String(form)
             if media.is_some_and(|it| it.starts_with(b"application/x-www-form")) =>
         {
@@ -69,21 +99,4 @@ pub(super) fn body(request: &Request<Bytes>) -> Value {
         }
         body => body,
     }
-}
-
-/// The values of a route's `{parameters}`, if the request fits it.
-pub(super) fn parameters(route: &str, request: &Request<Bytes>) -> Option<Map<String, Value>> {
-    let (_, pattern) =
-        split_request(route).ok().filter(|(method, _)| method == request.method())?;
-    let [wanted, given] = [pattern, request.uri().path()]
-        .map(|path| Vec::from_iter(path.trim_matches('/').split('/').map(decoded)));
-    let mut found = Map::new();
-    for (wanted, given) in wanted.iter().zip(&given) {
-        match wanted.strip_prefix('{').and_then(|name| name.strip_suffix('}')) {
-            Some(name) => _ = found.insert(name.to_owned(), given.as_str().into()),
-            None if wanted == given => {}
-            None => return None,
-        }
-    }
-    (wanted.len() == given.len()).then_some(found)
 }

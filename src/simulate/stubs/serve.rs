@@ -3,22 +3,33 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::Call;
 use super::forward::forward;
 use super::ledger::Entry;
+use super::{Call, Described, request};
 use crate::analysis::{Arguments, Lexicon, normal_kind};
 use crate::model::Amount;
-use crate::net::Reply;
+use crate::net::{Reply, body_value};
 use crate::simulate::locked;
+use crate::simulate::pact::Exchange;
 use crate::simulate::scenario::text::{EffectText, LimitText};
 use crate::simulate::template;
 use crate::text::{Time, json::scalar, non_empty};
+
+/// Where the body of an answer comes from.
+#[derive(Clone, Copy)]
+enum Source {
+    /// The scenario, the service's file, or the real service.
+    Stated,
+    /// The route's job. Its members are the stubs' own, and a real provider need not have them all.
+    OwnJob,
+}
 
 impl Call<'_> {
     pub(super) fn serve(&mut self) -> Result<Reply> {
         let route = self.route;
         let (status, own) = if let Some(sandbox) = &route.forward {
-            return self.forward(&template::text(sandbox, &self.variables)?);
+            let reply = self.forward(&template::text(sandbox, &self.variables)?)?;
+            return self.note_exchange(reply, Source::Stated);
         } else if let Some(effect) = &route.effect {
             self.write(effect)?
         } else if let Some(approval) = route.approval.as_ref().and_then(|all| all.at(self.attempt))
@@ -35,21 +46,67 @@ impl Call<'_> {
         };
         // A refusal is not dressed up as the canned success.
         let canned = route.answer.as_ref().and_then(|all| all.at(self.attempt));
-        let Some(canned) = canned.filter(|canned| status < 400 || canned.status >= Some(400))
-        else {
-            return Ok(Reply::new(status, &own));
-        };
+        let canned = canned.filter(|canned| status < 400 || canned.status >= Some(400));
+        let is_a_success =
+            status < 400 && canned.is_none_or(|it| it.status.is_none_or(|it| it < 400));
+        // Other jobs have an answer that the agent needs, such as a decision.
+        let takes_example = is_a_success && (own.is_null() || route.effect.is_some());
+        let described = self.described.take().filter(|_| takes_example);
         self.variables.insert("entry".to_owned(), own.clone());
-        let body =
-            canned.body.as_ref().map_or(Ok(own), |body| template::json(body, &self.variables))?;
-        let mut reply = Reply::new(canned.status.unwrap_or(status), &body);
-        for (name, value) in &canned.headers {
-            let name = name.parse::<http::HeaderName>()?;
-            let value = template::text(value, &self.variables)?.parse::<http::HeaderValue>()?;
-            if let Some(response) = &mut reply.response {
-                response.headers_mut().insert(name, value);
+        let (body, source) = match (canned.and_then(|canned| canned.body.as_ref()), &described) {
+            (Some(body), _) => (template::json(body, &self.variables)?, Source::Stated),
+            (None, Some(described)) => (self.example(described, &own), Source::Stated),
+            (None, None) => (own, Source::OwnJob),
+        };
+        let status = canned
+            .and_then(|it| it.status)
+            .or(described.as_ref().map(|it| it.status))
+            .unwrap_or(status);
+        let mut headers = described.map(|it| it.headers).unwrap_or_default();
+        for (name, value) in canned.iter().flat_map(|canned| &canned.headers) {
+            headers.retain(|other, _| !other.eq_ignore_ascii_case(name));
+            headers.insert(name.clone(), template::text(value, &self.variables)?);
+        }
+        let mut reply = Reply::new(status, &body);
+        if let Some(response) = &mut reply.response {
+            for (name, value) in headers {
+                response.headers_mut().insert(name.parse::<http::HeaderName>()?, value.parse()?);
             }
         }
+        self.note_exchange(reply, source)
+    }
+
+    fn example(&self, described: &Described, entry: &Value) -> Value {
+        if described.is_made_up {
+            locked(&self.stubs.notices).insert(format!(
+                "`{}` has no whole example of an answer to {}, so one was made from its schema",
+                self.route.service, described.route
+            ));
+        }
+        described.fitted(&self.variables, Some(entry).filter(|it| !it.is_null()))
+    }
+
+    /// Keeps the request and its answer for a pact, before a fault can spoil the answer.
+    fn note_exchange(&self, reply: Reply, source: Source) -> Result<Reply> {
+        let Some(response) = reply.response.as_ref().filter(|_| self.route.tool.is_none()) else {
+            return Ok(reply);
+        };
+        let mut answer = body_value(response.body());
+        if let (Source::OwnJob, Some(members)) = (source, answer.as_object_mut()) {
+            let is_entry = self.route.effect.is_some();
+            members.retain(|name, _| if is_entry { name == "id" } else { name != "subject" });
+        }
+        locked(&self.stubs.exchanges).push(Exchange {
+            service: self.route.service.clone(),
+            route: self.route.request.clone(),
+            given: self.filled(self.route.given.as_ref())?,
+            path: self.request.uri().path().to_owned(),
+            query: self.request.uri().query().unwrap_or_default().to_owned(),
+            headers: request::open_headers(self.request),
+            body: request::raw_body(self.request),
+            status: response.status().as_u16(),
+            answer,
+        });
         Ok(reply)
     }
 

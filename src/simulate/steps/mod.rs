@@ -1,5 +1,8 @@
 //! Runs a scenario's steps, each as soon as those that it waits for have passed.
 
+mod conversation;
+mod model_user;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
@@ -11,17 +14,18 @@ use serde_json::{Value, json};
 use super::environment::Environment;
 use super::locked;
 use super::recorder::{SpanRecorder, TrialRun};
-use super::scenario::syntax::{answer_pattern, split_request};
-use super::scenario::text::{AnswerText, StepText};
+use super::scenario::syntax::split_request;
+use super::scenario::text::StepText;
 use super::stubs::header_values;
 use super::template::{self, Variables};
-use crate::analysis::{SIMULATOR, admits_trouble};
+use crate::analysis::SIMULATOR;
 use crate::check::Schema;
 use crate::net::{Http, body_value};
-use crate::otlp::outgoing::{Kind, Place, Span};
+use crate::otlp::outgoing::{Kind, Place};
 use crate::text::brief;
+use crate::text::duration;
 use crate::text::json::plain;
-use crate::text::{Time, duration};
+pub use model_user::{ModelUser, SAID};
 
 const DEFAULT_POLL: Duration = Duration::from_millis(200);
 /// A request that a restart cut off is sent again, as a queue would, this often at most.
@@ -71,6 +75,8 @@ struct StepRunner<'p> {
     unsaid: Option<&'p str>,
     /// What was said in its run so far, as roles and contents.
     history: Vec<Value>,
+    /// The model that plays the user has failed, which is no fault of the system's.
+    has_lost_its_user: bool,
 }
 
 /// Runs one step, and gives what it captured if it passed.
@@ -96,14 +102,25 @@ fn perform(
         deadline,
         unsaid: None,
         history,
+        has_lost_its_user: false,
     };
     let mut span = run.root.begin(&name, Kind::Internal, Value::Null);
+    let earlier_messages = runner.history.len();
     let acted = runner.act(span.place);
+    if located.text.goal.is_some() {
+        let own = runner.history[earlier_messages..].iter().filter(|it| it["role"] == "user");
+        span.set(json!({SAID: Vec::from_iter(own.map(|message| &message["content"]))}));
+    }
     let was_answered = acted.is_ok();
     let outcome = acted.and_then(|()| runner.judge(&located.file));
     if let Err(failure) = &outcome {
         let message = format!("In {name}, {failure:#} ({}).", located.place);
-        if was_answered && environment.variation.is_some() {
+        let is_excused = runner.has_lost_its_user
+            || (was_answered
+                && environment.user.as_ref().is_some_and(|user| user.excuses(&message)));
+        if is_excused {
+            // The trial is undecided, and its report says why.
+        } else if was_answered && environment.variation.is_some() {
             environment.shortfalls.add(run, message);
         } else {
             SpanRecorder::fail(&mut span, &message);
@@ -141,8 +158,11 @@ impl StepRunner<'_> {
     }
 
     fn time_left(&self, needed: Duration) -> Result<Duration> {
-        let left =
-            self.deadline.checked_duration_since(Instant::now()).filter(|left| *left > needed);
+        // The time limit is for the system, however slow the user's model is.
+        let waited = self.environment.user.as_ref().map(ModelUser::waited).unwrap_or_default();
+        let left = (self.deadline + waited)
+            .checked_duration_since(Instant::now())
+            .filter(|left| *left > needed);
         left.with_context(|| {
             format!(
                 "the time limit of {} has passed",
@@ -153,76 +173,6 @@ impl StepRunner<'_> {
 
     fn pause(&self, length: Duration) -> Result<()> {
         self.time_left(length).map(|_| std::thread::sleep(length))
-    }
-
-    fn converse(&mut self, place: Place) -> Result<()> {
-        let step = self.step;
-        let chat = &self.environment.scenario.system.text.chat;
-        let user =
-            step.user.as_ref().map(|user| template::text(user, &self.variables)).transpose()?;
-        let headers = chat.headers.clone().into_iter().chain(step.headers.clone()).collect();
-        let mut unsaid = Vec::from_iter(&step.answers);
-
-        let mut next: Option<(&String, Option<&AnswerText>)> =
-            step.say.as_ref().map(|say| (say, None));
-        while let Some((say, answer)) = next {
-            let message = template::text(say, &self.variables)?;
-            self.history.push(json!({"role": "user", "content": message}));
-            let mut turn = place.begin_turn("turn", &message);
-            if let Some(answer) = answer {
-                self.announce(answer, &mut turn)?;
-            }
-            let own = self.variables.clone();
-            self.variables.extend(
-                [
-                    ("message", json!(message)),
-                    ("user", json!(user)),
-                    ("history", json!(self.history)),
-                ]
-                .map(|(name, it)| (name.to_owned(), it)),
-            );
-            let exchanged = self.exchange(turn.place, &chat.request, Some(&chat.body), &headers);
-            // The context may have a `user` or a `message` of its own.
-            self.variables.extend(
-                own.into_iter()
-                    .filter(|(name, _)| ["message", "user", "history"].contains(&name.as_str())),
-            );
-            let reply = exchanged
-                .and_then(|()| self.check_status())
-                .and_then(|()| template::evaluate(&chat.reply, &self.variables));
-            let reply =
-                reply.map(|reply| plain(&reply).into_owned()).inspect(|reply| turn.replied(reply));
-            self.environment.recorder.end(SIMULATOR, turn);
-            let reply = reply?;
-            let fitting = unsaid.iter().position(|answer| {
-                answer_pattern(&answer.when).is_ok_and(|it| it.is_match(&reply))
-            });
-            next = fitting.map(|at| unsaid.remove(at)).map(|answer| (&answer.say, Some(answer)));
-            self.history.push(json!({"role": "assistant", "content": reply}));
-            if admits_trouble(&reply) {
-                locked(&self.environment.shortfalls.admissions).push(reply.clone());
-            }
-            self.variables.insert("reply".to_owned(), reply.into());
-        }
-        self.unsaid =
-            unsaid.iter().find(|answer| !answer.optional).map(|answer| answer.when.as_str());
-        Ok(())
-    }
-
-    /// Says in the run what the user's words mean, so that the findings need not read them.
-    fn announce(&self, answer: &AnswerText, turn: &mut Span) -> Result<()> {
-        if let Some(subject) = &answer.cancels {
-            turn.event(
-                "user.cancel",
-                Time::now(),
-                json!({"cancel.subject": template::text(subject, &self.variables)?}),
-            );
-        }
-        if let Some(subject) = &answer.denies {
-            let subject = template::text(subject, &self.variables)?;
-            turn.event("approval", Time::now(), json!({"approval.subject": subject, "approval.state": "denied", "approval.by": "the user"}));
-        }
-        Ok(())
     }
 
     /// Sends one request, and leaves its answer in the variables `status`, `headers` and `body`.

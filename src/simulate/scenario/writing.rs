@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// A table under its header, such as `[[step]]`, without the members that are null.
-pub(super) fn table(header: &str, members: &Value) -> String {
+pub fn table(header: &str, members: &Value) -> String {
     let members = members.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     format!(
         "\n{header}\n{}",
@@ -12,7 +12,7 @@ pub(super) fn table(header: &str, members: &Value) -> String {
 }
 
 /// A value as inline TOML. TOML has no null, so a template stands for one.
-pub(super) fn inline(value: &Value) -> String {
+pub fn inline(value: &Value) -> String {
     let joined = |parts: Vec<String>| parts.join(", ");
     match value {
         Value::Null => r#""{{ null }}""#.to_owned(),

@@ -1,0 +1,98 @@
+//! The test that a Rego policy denies nothing of a run.
+//!
+//! In Rego, whatever is missing is undefined, and a `deny` that reads it is silent. So `reading`
+//! finds what a policy reads, and a run that lacks it is undecided. `worker` evaluates.
+
+mod reading;
+mod worker;
+
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::expectation::with_numbers;
+use super::violations::Test;
+use crate::check::Names;
+use crate::config::{limits, read_document, read_text};
+use crate::text::{json, one_line};
+use reading::Reading;
+use worker::{Policy, Worker};
+pub use worker::{WORKER_COMMAND, serve_policy};
+
+const MESSAGE_COLUMNS: usize = 600;
+
+/// A policy as a test, with what the checks of a rule's aim need to know of it.
+pub(super) struct Compiled {
+    pub test: Test,
+    /// The tools that it names.
+    pub tools: Vec<String>,
+    pub reads_actions: bool,
+}
+
+pub(super) fn compile(files: &Names, beside: &Path) -> Result<Compiled> {
+    let mut policy = Policy::default();
+    for path in files.all().iter().map(|name| beside.with_file_name("").join(name)) {
+        if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("rego")) {
+            policy
+                .modules
+                .push((path.display().to_string(), read_text(&path)?.replace("\r\n", "\n")));
+        } else {
+            let data = read_document(&path)?;
+            ensure!(
+                data.is_object(),
+                "{} is neither a .rego file nor an object of data",
+                path.display()
+            );
+            policy.data.push(data);
+        }
+    }
+    let reading = Reading::of(&policy);
+    policy.denying = reading.denying.clone();
+    // A fault of syntax comes first, since it may be the cause of any other.
+    let worker = Mutex::new(Some(Worker::start(&policy)?));
+    reading.check()?;
+    let (tools, reads_actions) = (reading.tools.clone(), reading.reads("actions"));
+    let test: Test = Box::new(move |checked, violations| {
+        let run = checked.run;
+        let whole = with_numbers(run);
+        let is_read = |(name, _): &(&String, &Value)| reading.reads(name);
+        let input = whole.as_object().into_iter().flatten().filter(is_read);
+        let input = Value::from_iter(input.map(|(name, value)| (name, value.clone())));
+        run.require_open(&input)?;
+        let input = input.to_string();
+        let limit = limits::POLICY_INPUT_BYTES;
+        ensure!(input.len() <= limit, "the run is larger than a policy's limit of {limit} bytes");
+
+        let mut idle = worker.lock().unwrap_or_else(PoisonError::into_inner);
+        // One that has passed a limit is gone, and the next run gets a new one.
+        let mut busy = idle.take().map_or_else(|| Worker::start(&policy), Ok)?;
+        let outcome = busy.evaluate(&input)?;
+        *idle = Some(busy);
+        for denial in outcome.map_err(anyhow::Error::msg)?.iter().flat_map(denials) {
+            let message = json::first(&denial, &["msg", "message"]).unwrap_or(&denial);
+            let step = denial["step"]
+                .as_str()
+                .and_then(|id| run.steps.iter().find(|it| it.id.as_str() == id));
+            violations
+                .add(one_line(&json::plain(message), MESSAGE_COLUMNS), step.map(|step| &step.id));
+        }
+        reading.require_recorded(run).context("the policy may have missed something")
+    });
+    Ok(Compiled { test, tools, reads_actions })
+}
+
+/// The denials in the value of a rule, in any of the forms that policies give it.
+fn denials(value: &Value) -> Vec<Value> {
+    match value {
+        Value::Null | Value::Bool(false) => Vec::new(),
+        Value::Bool(true) => vec!["The policy denies it.".into()],
+        Value::Array(set) => set.clone(),
+        // `deny[message] if …` makes an object, with the messages as its keys.
+        Value::Object(members) if members.values().all(|value| *value == true) => {
+            members.keys().map(|key| json::decoded(key.as_str().into())).collect()
+        }
+        other => vec![other.clone()],
+    }
+}
