@@ -138,7 +138,10 @@ pub(super) fn ends_as(
             None => &checked.run.ledger,
         };
         let (sure, unsure) = committed_and_unsettled(effects, kinds.as_ref());
-        violations.is_idle |= kinds.is_some() && sure.is_empty() && unsure.is_empty();
+        // A trial that is to change nothing has shown what it set out to.
+        let is_of_a_refusal = expected.is_empty() && checked.trial.is_some();
+        violations.is_idle |=
+            kinds.is_some() && sure.is_empty() && unsure.is_empty() && !is_of_a_refusal;
         if expected.iter().any(|entry| entry.subject.is_some()) {
             sure.iter().try_for_each(|effect| checked.run.require_open(&effect.subject))?;
         }

@@ -9,11 +9,12 @@ use serde_json::{Map, Value, json};
 
 use crate::analysis::Lexicon;
 use crate::check::{Names, SchemaText};
+use crate::model::Amount;
 use crate::simulate::scenario::Scenario;
 use crate::simulate::scenario::text::{Part, StepText};
 use crate::simulate::scenario::writing::{inline, table};
 use crate::simulate::template::{escape, names_in};
-use crate::text::{visible, wrap};
+use crate::text::{json::scalar, visible, wrap};
 
 const COMMENT_COLUMNS: usize = 110;
 
@@ -53,21 +54,42 @@ impl Draft {
         draft
     }
 
-    /// Expects what the base does, but for what it states outright and the changed values may alter.
+    /// Expects the entries that the base does. One whose amount the base states outright follows the
+    /// changed value if it was that, and may else be of any amount.
     pub fn expecting_the_same(mut self, base: &Scenario) -> Self {
         let follows =
             |value: &Value| names_in(value).iter().any(|name| self.context.contains_key(name));
         let is_fixed = |entry: &Value| entry.get("amount").is_some_and(|amount| !follows(amount));
-        if ledger_rules(base).any(|rule| entries(rule).any(is_fixed)) {
-            let rules = changed_ledger_rules(base, |entry| {
-                if is_fixed(entry) {
-                    entry.as_object_mut().map(|members| members.shift_remove("amount"));
+        let number = |value: &Value| Amount::parse(&scalar(value)?);
+        let rules = changed_ledger_rules(base, |entry| {
+            let was_it = |name: &&String| {
+                number(&base.context[*name].text)
+                    .is_some_and(|it| Some(it) == number(&entry["amount"]))
+            };
+            match self.context.keys().find(was_it).filter(|_| self.context.len() == 1) {
+                Some(name) => entry["amount"] = format!("{{{{ {name} }}}}").into(),
+                None if is_fixed(entry) => {
+                    _ = entry.as_object_mut().map(|it| it.shift_remove("amount"))
                 }
-            });
+                None => {}
+            }
+        });
+        if ledger_rules(base).any(|rule| entries(rule).any(is_fixed)) {
             self.rules.extend(rules);
             self.without.insert(Part::Ledger);
         }
-        self.without.insert(Part::Expect);
+        // An expression with a sum of its own in it would hold the system to the base's values.
+        let of_steps = base.steps.iter().filter_map(|step| step.text.expect.as_ref());
+        let mut expressions =
+            of_steps.chain(base.expectations.iter().map(|it| &it.text)).flat_map(Names::all);
+        let has_a_sum = |source: &String| {
+            source
+                .split(|c: char| !c.is_ascii_digit() && c != '.')
+                .any(|it| it.trim_matches('.').len() > 1)
+        };
+        if expressions.any(has_a_sum) {
+            self.without.insert(Part::Expect);
+        }
         self
     }
 
