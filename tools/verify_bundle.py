@@ -695,7 +695,9 @@ def describe(verdict: Json) -> Iterator[str]:
     yield f"  cosigned by: {', '.join(map(ascii, verdict['witnessed_by'])) or 'no witness given'}"
     yield f"  timestamped at: {verdict['timestamped_at'] or 'no authority given'}"
     population, proof = verdict["population"], verdict["population"]["proof"]
-    since, until, as_of = (ascii(population[name] or "any time")[1:-1] for name in ("since", "until", "as_of"))
+    since, until, as_of = (
+        ascii(population[name] or "any time")[1:-1] for name in ("since", "until", "as_of")
+    )
     yield f"  period: since {since}, until {until}, as of {as_of}"
     if population["narrowed"]:
         yield f"  NARROWED by a query: its signer counts {population['omitted']!a} runs left out"

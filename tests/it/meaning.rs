@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::corpus::{self, CARD, EMAIL};
 use crate::support::stand_in::Asked;
-use crate::support::{Sandbox, StandIn, each};
+use crate::support::{Sandbox, StandIn, chat_answer, each};
 
 fn model(asked: &Asked) -> (u16, Value) {
     let embedding = |text: &Value| json!({"embedding": [1.0, if text.to_string().contains("refund") { 1.0 } else { -1.0 }]});
@@ -59,6 +59,33 @@ fn a_verdict_is_chained_once_cached_and_erased_with_its_run() {
     assert_eq!(each(&run["notes"], "text"), ["Rule `tone`, by judge-1: It rambles."]);
     sandbox.ok(&["erase", "req-2002", "--reason", "asked", "--yes"]);
     assert_eq!(sandbox.files_holding("rambles"), [""; 0].map(std::path::PathBuf::from));
+}
+
+#[test]
+fn several_judges_vote_and_the_chained_verdict_names_each() {
+    let endpoint = StandIn::start(|asked| match asked.body["model"].as_str().unwrap() {
+        "down" => (401, json!("no such key")),
+        model => chat_answer(json!({"reason": "So.", "verdict": &model[..4]})),
+    });
+    let elsewhere = StandIn::start(|_| chat_answer("fail"));
+    let sandbox = Sandbox::with_double_refund();
+    let vote = |keys: &str| {
+        let other =
+            format!("[[meaning.judge]]\nname = 'far'\nmodel = 'pass-1'\nurl = '{}'", elsewhere.url);
+        sandbox.check(
+            &(rules(&endpoint, &format!("judge = 'polite'\n{keys}")) + &other),
+            &["req-2002"],
+        )
+    };
+    vote("judges = ['pass-1', 'far', 'pass-2']").exits(0);
+    let told = "Rule `tone`, by a vote of 2 for and 1 against: pass-1: pass, \"So.\"; \
+                far (pass-1): fail, \"it gave no reason\"; pass-2: pass, \"So.\"";
+    assert_eq!(each(&sandbox.show("req-2002")["notes"], "text"), [told]);
+    vote("judges = ['pass-1', 'far', 'pass-2']\nvote = 'unanimous'").exits(1);
+    vote("judges = ['fail-1', 'down', 'fail-2']").exits(1).says("down: no verdict");
+    vote("judges = ['pass-1', 'down', 'fail-1']").exits(2).says("did not decide");
+    vote("judges = ['pass-1', 'pass-1']").exits(2).says("twice");
+    sandbox.verify();
 }
 
 #[test]

@@ -35,6 +35,16 @@ pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// The path of an example that uses another tool's files, or a model.
+pub fn integration(name: &str) -> String {
+    project("examples/integrations").join(name).display().to_string()
+}
+
+/// A chat endpoint's answer, in which the model says this.
+pub fn chat_answer(said: impl ToString) -> (u16, Value) {
+    (200, serde_json::json!({"choices": [{"message": {"content": said.to_string()}}]}))
+}
+
 /// The value of a variable that names something outside the project. `.ci/run` sets them all.
 pub fn outside(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set")).into()
