@@ -526,15 +526,19 @@ class Dating:
         return cosignatures, timestamp
 
     def is_late(self, run: Seal, records: dict[int, Record]) -> bool:
-        """Whether a run was chained, or is first proved to exist, over a day after it ended."""
-        sent = [p for p in run.members if records[p].kind in (SPAN, LOG)]
+        """Whether any of a run was chained, or it is first proved to exist, over a day late."""
+        positions = sorted(p for p in run.members if records[p].kind in (SPAN, LOG))
+        sent = [records[p] for p in positions]
         at, seal = run.revisions[-1]
         if not sent or not seal.time(14):
             return bool(sent and records[at].withheld)
-        chained = records[max(sent)].time
-        without = bisect_right(self.marks, max(sent), key=lambda mark: mark[0])
-        wrong = [t for t in self.latest[without - 1 : without] if without and t - chained > DAY]
-        return max(chained, *wrong, *self.earliest[without : without + 1], 0) - seal.time(14) > DAY
+        last = sent[-1].time
+        without = bisect_right(self.marks, positions[-1], key=lambda mark: mark[0])
+        wrong = [t for t in self.latest[without - 1 : without] if without and t - last > DAY]
+        proved = max(last, *wrong, *self.earliest[without : without + 1], 0)
+        waits = [(proved, min(seal.time(14), last)), (sent[0].time, seal.time(13))]
+        waits += [(it.time, Message(it.body).time(8)) for it in sent if it.kind == SPAN]
+        return any(happened and chained - happened > DAY for chained, happened in waits)
 
 
 class Census:

@@ -30,7 +30,10 @@ pub fn verify_file(path: &Path, anchors: &Anchors) -> Result<Verdict> {
         Ok(key) if anchors.keys.is_empty() || anchors.keys.contains(&key) => {
             (verdict.key_pinned, verdict.origin) = (!anchors.keys.is_empty(), Some(key.origin));
         }
-        Ok(_) => verdict.problems.add(Problem::new("key", "none of the saved keys signed it")),
+        Ok(_) => verdict.problems.add(Problem::new(
+            "key",
+            "none of the saved keys signed it; if the log has a newer key, ask for all its keys",
+        )),
         Err(problem) => verdict.problems.add(problem),
     }
     Ok(verdict.concluded())

@@ -43,6 +43,8 @@ pub struct TakenCensus {
     pub former_members: BTreeSet<Position>,
     /// The records that list what was erased of the stretch, each with its time and its runs.
     pub erasures: Vec<(Position, Time, u64)>,
+    /// The runs that those erased without keeping an id or a time, some perhaps of other periods.
+    pub forgotten: u64,
     pub happened_outside: Vec<NamedOther>,
     /// When the record after the stretch was chained, unless the log ends there.
     pub chained_before: Option<Time>,
@@ -295,6 +297,11 @@ impl<'t> Taker<'t> {
             further_ids: further.into_iter().map(|run| run.id).collect(),
             seals: others.iter().flat_map(|run| &run.revisions).copied().collect(),
             former_members: others.iter().flat_map(|run| &run.claimed).copied().collect(),
+            forgotten: erasures
+                .iter()
+                .filter(|(.., it)| it.runs.is_empty())
+                .map(|(.., it)| it.count)
+                .sum(),
             erasures: erasures.into_iter().map(|(at, time, it)| (at, time, it.count)).collect(),
             happened_outside: others
                 .iter()

@@ -13,7 +13,7 @@ use crate::chain::format::Source;
 use crate::chain::{Kind, Position, Problem, Problems, Record};
 use crate::index::{EarlierRun, Reconciled, Turn};
 use crate::model::facts::Carried;
-use crate::model::{Chained, Effect, Run};
+use crate::model::{Arrival, Chained, Effect, Run};
 use crate::text::{Time, non_empty};
 
 /// A run with the records that it was built from.
@@ -179,7 +179,7 @@ impl Gatherer<'_> {
         let mut attestations = Vec::new();
         // A check reads many runs together, and no rule looks at this.
         if !scope.as_ended && problems.is_empty() {
-            match self.dating(&gathered, run.timestamps.end) {
+            match self.dating(&gathered, [run.timestamps.start, run.timestamps.end]) {
                 Ok(dating) => (run.chained, attestations) = dating,
                 Err(error) if is_tampering(&error) => {
                     problems.add(Problem::new("attestation", format!("{error:#}")));
@@ -207,13 +207,14 @@ impl Gatherer<'_> {
     fn dating(
         &self,
         run: &Gathered,
-        end: Option<Time>,
+        period: [Option<Time>; 2],
     ) -> Result<(Option<Chained>, Vec<Position>)> {
         let Some(erased) = run.number.filter(|_| run.members.records.is_empty()) else {
-            return chained(self.chain, &run.members.records, end);
+            return chained(self.chain, &run.members.records, period);
         };
         let times = self.view.chaining_of_erased(erased)?;
-        Ok((times.map(|times| Chained::new(times, [None; 2], None)), Vec::new()))
+        let arrivals = times.map(|times| times.map(|chained| Arrival { chained, end: None }));
+        Ok((arrivals.and_then(|all| Chained::new(&all, [None; 2], [None; 2])), Vec::new()))
     }
 
     fn explain(

@@ -211,10 +211,13 @@ impl Gatherer<'_> {
 
 impl AuditLog {
     /// The ids of the runs that match exactly and are the sought user's own, oldest first.
-    pub fn find_own(&mut self, search: &Search) -> Result<Vec<String>> {
+    /// Then come those that she shares with another user, whose words no mask could tell from hers.
+    pub fn find_own(&mut self, search: &Search) -> Result<[Vec<String>; 2]> {
         self.read_with_text(|view, chain, config| {
             let own = Gatherer { view, chain, config }.sort_exactly(search)?.own;
-            Ok(own.into_iter().map(|found| found.id).collect())
+            let (alone, shared): (Vec<_>, _) =
+                own.into_iter().partition(|it| it.people().count() <= 1);
+            Ok([alone, shared].map(|runs| runs.into_iter().map(|found| found.id).collect()))
         })
     }
 

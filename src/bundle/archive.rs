@@ -22,8 +22,12 @@ impl Bundle {
     pub fn open(path: &Path) -> Result<Self> {
         let unreadable = || format!("cannot read {}", path.display());
         let mut file = BufReader::new(File::open(path).with_context(unreadable)?);
-        let other_kind =
-            || format!("{} is not a bundle; `runproof export` makes one", path.display());
+        let other_kind = || {
+            format!(
+                "{} is not a bundle, nor a receipt as it was written; `runproof export` makes a bundle",
+                path.display()
+            )
+        };
         ensure!(
             !path.is_dir(),
             "{} is a folder, not a bundle; name a store with --store",

@@ -143,10 +143,12 @@ impl Dated {
         records: &Records,
     ) -> Option<LateRun> {
         let sent = records.sent(sealed);
-        let ((_, first), (position, last)) = sent.first().zip(sent.last())?;
+        let arrivals =
+            Vec::from_iter(sent.iter().map(|(position, _)| records.all[position].arrival));
         let (seal, audit) = sealed.latest();
         let end = Time::known(audit.end);
-        let chained = Chained::new([first.time, last.time].map(Time), self.around(*position), end);
+        let chained =
+            Chained::new(&arrivals, self.around(sent.last()?.0), [Time::known(audit.start), end])?;
         let is_late = end.map_or(records.all[&seal].is_partial, |end| {
             chained.late || chained.is_proved_late(end)
         });

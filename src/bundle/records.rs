@@ -9,6 +9,7 @@ use super::{Entry, ListedRun};
 use crate::chain::format::admin::Action;
 use crate::chain::format::{Admin, Audit, Key};
 use crate::chain::{Checkpoint, Hash, Header, Kind, Lineage, Position, Problem, Seal};
+use crate::model::Arrival;
 
 /// What is kept of the lines of `records.jsonl`.
 #[derive(Default)]
@@ -24,6 +25,7 @@ pub(super) struct Records {
 pub(super) struct Kept {
     link: Hash,
     pub header: Header,
+    pub arrival: Arrival,
     /// It has a withheld field, which may be a masked id.
     pub is_partial: bool,
     /// The length of its line.
@@ -61,8 +63,13 @@ impl Records {
     ) -> Result<(), Problem> {
         let Opened { record, withheld } = entry.proved(checkpoint)?;
         let position = record.position;
-        let kept =
-            Kept { link: record.link, header: record.header, is_partial: withheld > 0, bytes };
+        let kept = Kept {
+            arrival: Arrival::of(&record),
+            link: record.link,
+            header: record.header,
+            is_partial: withheld > 0,
+            bytes,
+        };
         if self.all.insert(position, kept).is_some() {
             return Err(Problem::at(position, "it stands in the bundle twice"));
         }

@@ -11,6 +11,7 @@ pub mod openapi;
 mod outline;
 mod pattern;
 mod rules;
+mod schema;
 mod scope;
 
 pub use gate::{CheckResult, Gate, Judged, Report, check, command_line, open_command};
@@ -21,6 +22,7 @@ pub use outline::{HEADER, Outline};
 pub use pattern::Names;
 pub use rules::{
     Breach, ContractText, Expression, FindingText, Grade, LedgerEntry, MeaningText, Nature,
-    RuleText, Rules, RulesText, Schema, SchemaText, Vocabulary, WORKER_COMMAND, serve_policy,
+    RuleText, Rules, RulesText, Vocabulary, WORKER_COMMAND, serve_policy,
 };
+pub use schema::{Schema, SchemaText};
 pub use scope::{Lapse, Trial};

@@ -19,7 +19,7 @@ use crate::config::Config;
 use crate::present::percent;
 use crate::server::{Address, Addresses};
 use crate::simulate::{
-    FaultKind, Observer, Overrides, Pacts, Round, Scenario, ScenarioReport, Schedule, Simulator,
+    FaultKind, Observer, Overrides, Round, Scenario, ScenarioReport, Schedule, Simulator,
     TrialReport,
 };
 use crate::text::{count, duration, parse_age};
@@ -210,7 +210,7 @@ impl PactFolder<'_> {
             notice("No pact was written, since not all scenarios passed.");
             return Ok(());
         }
-        let pacts = Pacts::of(&round.scenarios, self.config)?;
+        let pacts = round.pacts(self.config)?;
         let files = Vec::from_iter(pacts.files(self.consumer));
         ensure!(
             !files.is_empty(),

@@ -13,7 +13,7 @@ use crate::audit::{
 use crate::bundle::Population;
 use crate::chain::{Attestation, WitnessKey};
 use crate::index::{Field, Query, Search};
-use crate::text::Time;
+use crate::text::{Time, count};
 
 /// What an export is of.
 pub(super) struct Choice {
@@ -56,7 +56,8 @@ impl Choice {
         let as_of = Time::now();
         log.refresh()?;
         let search = &search_of(request);
-        let (matching, set_apart) = matching(log, request, search)?;
+        let mut warnings = Vec::new();
+        let (matching, set_apart) = matching(log, request, search, &mut warnings)?;
         let ids = match (request.format, request.duplicates) {
             (Format::Bundle | Format::Html, _) | (_, Duplicates::All) => {
                 log.with_originals(&matching, request.duplicates)?
@@ -77,7 +78,8 @@ impl Choice {
                     || (stretch.is_some() && view.positions(run)?.members.iter().any(is_within)))
             })?;
         }
-        let (head, warnings) = signed_head(log, &outsiders)?;
+        let (head, unsigned) = signed_head(log, &outsiders)?;
+        warnings.extend(unsigned);
         let Search { since, until, .. } = *search;
         let mut choice = Self {
             brought_along: ids.len() - matching.len(),
@@ -131,13 +133,23 @@ fn matching(
     log: &mut AuditLog,
     request: &Request,
     search: &Search,
+    warnings: &mut Vec<String>,
 ) -> Result<(Vec<String>, usize)> {
     let (ids, set_apart) = match &request.recipient {
-        Some(_) => (log.find_own(search)?, 0),
+        Some(_) => {
+            let [own, shared] = log.find_own(search)?;
+            warnings.extend((!shared.is_empty()).then(|| {
+                format!("left out, since another user speaks in them too: {}; `runproof runs user:ID` lists hers, to be read by hand", count(shared.len(), "run"))
+            }));
+            (own, shared.len())
+        }
         None => log.find_for_export(search, request.mentions)?,
     };
     let why_none = match (&request.recipient, request.mentions) {
         _ if !ids.is_empty() => return Ok((ids, set_apart)),
+        (Some(_), _) if set_apart > 0 => {
+            "nothing was exported: another user speaks in each run of that user's"
+        }
         (Some(_), _) => "no run is of exactly that user and matches, so nothing was exported",
         (None, Mentions::SetApart) if set_apart > 0 => {
             "nothing was exported: the runs that match may be other people's; name the person with user:ID, or give --mentions"

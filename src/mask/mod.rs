@@ -269,7 +269,7 @@ impl Masker {
 
     /// The kind of a value, if the name that it stands under makes it sensitive.
     fn kind_under(&self, name: &str, value: &str) -> Option<Kind> {
-        if self.is_listed(name) {
+        if self.is_listed(name) || self.is_another_person(name, value) {
             return labels::is_present(value).then_some(Kind::Listed);
         }
         let kind = Labels::of(name).kinds_of(value).find(|kind| self.kinds.contains(kind));

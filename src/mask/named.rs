@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::labels::Labels;
+use super::recipient::names_a_person;
 use super::{Kind, Masker};
 
 /// Longer than any name worth looking up.
@@ -18,7 +19,8 @@ impl Masker {
             from = separator + 1;
             let Some(name) = name_before(text, separator) else { continue };
             let labels = Labels::of(name.text);
-            let is_listed = self.is_listed(name.text);
+            let is_listed =
+                self.is_listed(name.text) || (self.reader.is_some() && names_a_person(name.text));
             if !is_listed && !labels.kinds().any(|kind| self.kinds.contains(&kind)) {
                 continue;
             }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use super::labels::{Labels, PEOPLE};
+use super::labels::{Labels, PEOPLE, is_present};
 use super::placeholder::normal_form;
+use super::values::is_full_name;
 use super::{Decoded, Kind, Masker};
 use crate::text::{json, singular, words};
 
@@ -20,6 +21,13 @@ const MOST_QUOTINGS: usize = 4;
 const TELLING_BYTES: usize = 3;
 /// Members of her own record whose values are further details of hers.
 const PARTS: [&str; 6] = ["name", "address", "contact", "profile", "detail", "phone"];
+/// People whom a record may name beside her.
+const RELATIONS: [&str; 12] = [
+    "spouse", "partner", "child", "parent", "mother", "father", "guardian", "friend", "owner",
+    "manager", "driver", "doctor",
+];
+/// `sorted_by` names no person.
+const ORDERINGS: [&str; 4] = ["sorted", "ordered", "grouped", "filtered"];
 /// What is hidden even from her, since whoever gets hold of the export could use it.
 const SECRETS: [Kind; 4] = [Kind::Card, Kind::Cvv, Kind::Credential, Kind::Secret];
 
@@ -59,8 +67,41 @@ fn walk(name: &str, data: &Json, quotings: usize, visit: &mut impl FnMut(&str, &
 }
 
 /// Whether a name is such as `user_id` or `customerId`.
-fn names_a_person(name: &str) -> bool {
+pub(super) fn names_a_person(name: &str) -> bool {
     matches!(&words(name)[..], [.., who, id] if singular(id) == "id" && is_a_person(who))
+}
+
+/// Whether a value is somebody's id or name, by what it stands under: also `to_user`, `username`,
+/// `approved_by` or `spouse_name`.
+fn is_of_a_person(name: &str, value: &str) -> bool {
+    let words = words(name);
+    let is_one_word = !value.contains(|c: char| c.is_whitespace() || "{[".contains(c));
+    names_a_person(name)
+        || match &words[..] {
+            [.., last]
+                if ["username", "login", "approver", "reviewer", "assignee"]
+                    .contains(&last.as_str()) =>
+            {
+                true
+            }
+            [.., act, by]
+                if by == "by"
+                    && (act.ends_with("ed") || act == "approval")
+                    && !ORDERINGS.contains(&act.as_str()) =>
+            {
+                is_one_word || is_full_name(value)
+            }
+            [.., who] if who == "user" || who == "customer" => {
+                is_one_word && value.contains(|c: char| c.is_ascii_digit())
+            }
+            [.., whose, name] if name == "name" => RELATIONS.contains(&whose.as_str()),
+            _ => false,
+        }
+}
+
+/// Whether an id is unlikely to stand anywhere by chance.
+fn is_telling(id: &str) -> bool {
+    id.len() >= TELLING_BYTES * if id.bytes().all(|it| it.is_ascii_digit()) { 2 } else { 1 }
 }
 
 fn is_a_person(word: &str) -> bool {
@@ -89,9 +130,15 @@ impl Reader {
     }
 
     /// Learns from an object that has her id: a span's attributes, or her record in some system.
-    fn learn(&mut self, members: &Map<String, Json>) {
+    /// `under` is the name that the object stands under.
+    fn learn(&mut self, under: &str, members: &Map<String, Json>) {
         let is_hers = |value: &Json| json::scalar(value).is_some_and(|id| *id == self.user);
-        let mut ids = members.iter().filter(|(name, _)| names_a_person(name) || *name == "id");
+        // An order or a supplier may have the same number as she has.
+        let may_be_hers = !self.user.bytes().all(|it| it.is_ascii_digit())
+            || words(under).last().is_some_and(|word| is_a_person(word));
+        let mut ids = members
+            .iter()
+            .filter(|(name, _)| names_a_person(name) || (*name == "id" && may_be_hers));
         let Some((id_name, _)) = ids.find(|(_, value)| is_hers(value)) else { return };
         let is_of_attributes = id_name.contains('.');
         for (name, value) in members {
@@ -154,8 +201,8 @@ impl Masker {
     /// Learns which values are hers from one of her runs. They are then shown in all of them.
     pub fn learn_own(&mut self, data: &Json) {
         let Some(reader) = self.reader.as_mut().map(Arc::make_mut) else { return };
-        walk("", data, 0, &mut |_, value| {
-            value.as_object().into_iter().for_each(|it| reader.learn(it))
+        walk("", data, 0, &mut |name, value| {
+            value.as_object().into_iter().for_each(|it| reader.learn(name, it))
         });
     }
 
@@ -167,22 +214,30 @@ impl Masker {
         })
     }
 
+    /// Whether a value stands for somebody else than the reader, by the name that it stands under.
+    pub(super) fn is_another_person(&self, name: &str, value: &str) -> bool {
+        self.reader.as_ref().is_some_and(|reader| {
+            is_of_a_person(name, value)
+                && is_present(value)
+                && !reader.has(Kind::Identity, value)
+                && !reader.has(Kind::Name, value)
+        })
+    }
+
     /// The ids of other people that stand in `data`, which are no secret from any other reader.
     pub(super) fn other_users_in(&self, data: &Json) -> BTreeSet<String> {
         let mut found = BTreeSet::new();
         let Some(reader) = &self.reader else { return found };
         walk("", data, 0, &mut |name, value| {
             let Some(text) = json::scalar(value) else { return };
-            if names_a_person(name) && !text.is_empty() && !reader.has(Kind::Identity, &text) {
+            if self.is_another_person(name, &text) && is_telling(&text) {
                 found.insert(text.to_string());
             }
-            let is_telling = |id: &&str| {
-                id.len()
-                    >= TELLING_BYTES * if id.bytes().all(|it| it.is_ascii_digit()) { 2 } else { 1 }
-            };
             let ids = text.split(|c: char| !c.is_alphanumeric() && !"-_.@+|".contains(c));
-            let ids =
-                ids.map(|id| id.trim_matches(['.', '-', '_'])).chain([&*text]).filter(is_telling);
+            let ids = ids
+                .map(|id| id.trim_matches(['.', '-', '_']))
+                .chain([&*text])
+                .filter(|id| is_telling(id));
             found.extend(ids.filter(|id| reader.others.contains(*id)).map(str::to_owned));
         });
         found
@@ -206,6 +261,7 @@ mod tests {
         let mut data = json!([
             {"user.id": "u-17", "user.email": "mia@example.com", "agent.email": "bot@example.com"},
             {"result": record.to_string()},
+            {"approval.by": "Mona Voss", "to_user": "u-55", "spouse_name": "Dora Finch", "username": "fgreen77"},
             {"customer_id": "c-9", "email": "eve@example.net"},
             {"text": "Mia Lindqvist (MIA@example.com, +49301234567) asked about u-18, c-9 and own@example.com."},
         ]);
@@ -220,8 +276,30 @@ mod tests {
         {
             assert!(text.contains(shown), "{shown} in {text}");
         }
-        for hidden in ["hunter2", "tom@", "Noah", "2011", "bot@", "eve@", "u-18", "c-9"] {
+        for hidden in [
+            "Mona", "u-55", "Dora", "fgreen", "hunter2", "tom@", "Noah", "2011", "bot@", "eve@",
+            "u-18", "c-9",
+        ] {
             assert!(!text.contains(hidden), "{hidden} in {text}");
         }
+    }
+
+    #[test]
+    fn a_number_is_her_id_only_under_a_name_that_says_so() {
+        let mut data = json!([
+            {"customer": {"id": 17, "email": "mia@example.com"}, "order": {"id": 17, "email": "olga@example.org"}},
+            {"result": json!({"user_id": 18, "amount": 18}).to_string()},
+        ]);
+        let recipient = Recipient { user: "17".into(), own: Vec::new() };
+        let mut masker = Masker::for_display(&Config::default())
+            .unwrap()
+            .for_recipient(&recipient, HashSet::new());
+        masker.learn_own(&data);
+        masker.knowing(&data, None).json(&mut data);
+        assert_eq!(
+            [&data[0]["customer"]["email"], &data[0]["order"]["email"]],
+            ["mia@example.com", "[email 1]"]
+        );
+        assert_eq!(data[1]["result"], r#"{"user_id":"[hidden 1]","amount":18}"#);
     }
 }

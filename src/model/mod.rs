@@ -23,7 +23,7 @@ mod summary;
 mod trouble;
 
 pub use cause::{Cause, Money, Stake, Sums, short_hash};
-pub use chained::Chained;
+pub use chained::{Arrival, Chained};
 pub use chance::chance_of_excess;
 pub use effect::{Change, Effect, Evidence, Net, State, StoredEffect, Traits, Write, differ};
 pub use forest::depth_first;

@@ -229,3 +229,13 @@ impl<'a> Resource<'a> {
         }
     }
 }
+
+/// When a span ended, without reading the rest of it. 0 if that is not known.
+pub fn end_of_span(span: &[u8]) -> u64 {
+    #[derive(prost::Message)]
+    struct End {
+        #[prost(fixed64, tag = "8")]
+        time: u64,
+    }
+    <End as prost::Message>::decode(span).map_or(0, |end| end.time)
+}

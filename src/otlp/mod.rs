@@ -12,6 +12,6 @@ mod value;
 pub mod wire;
 
 pub use canonical::{canonical, same_content};
-pub use item::{Event, Log, Resource, Span, SpanId, SpanKind, TraceId, ids_of};
+pub use item::{Event, Log, Resource, Span, SpanId, SpanKind, TraceId, end_of_span, ids_of};
 pub use shape::{Shape, check};
 pub use value::{Attributes, Value};

@@ -38,7 +38,7 @@ pub fn records(run: &Run) -> String {
 
 /// `2026-12-01 09:00:00 UTC, 273 days after it happened; proved to have existed by …`.
 pub fn chained(run: &Run) -> Option<String> {
-    let Chained { first, last, existed_by, not_before, late } = run.chained?;
+    let Chained { first, last, existed_by, not_before, lag_seconds, late } = run.chained?;
     let [from, to] = [first, last].map(Time::to_seconds);
     let mut text = if from == to { format!("{to} UTC") } else { format!("{from} to {to} UTC") };
     if let Some(time) = not_before {
@@ -46,20 +46,14 @@ pub fn chained(run: &Run) -> Option<String> {
         text +=
             &format!(" by a wrong clock, since outsiders signed the log without it at {time} UTC");
     }
-    if let Some(delay) = lateness(run).filter(|_| late) {
-        text += &format!(", {} after it happened", duration(delay));
+    if late {
+        text += &format!(", {} after it happened", duration(Duration::from_secs(lag_seconds)));
     }
     Some(match existed_by {
         Some(time) => format!("{text}; proved to have existed by {} UTC", time.to_seconds()),
         None if run.status == Status::Erased => text,
         None => format!("{text}; no outsider has dated it"),
     })
-}
-
-/// How long after its end it was chained, at the least.
-pub fn lateness(run: &Run) -> Option<Duration> {
-    let chained = run.chained?;
-    Some(chained.not_before.unwrap_or(chained.last).since(run.timestamps.end?))
 }
 
 /// `gpt-4o, 5 calls, 4468 tokens in, 125 out`.

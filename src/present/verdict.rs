@@ -1,5 +1,7 @@
 //! What a verification has checked, what it has not, and what an auditor should not overlook.
 
+use std::time::Duration;
+
 use indicatif::HumanBytes;
 
 use crate::audit::{PopulationVerdict, Verdict};
@@ -141,7 +143,7 @@ fn differences(proof: &CheckedCensus) -> impl Iterator<Item = String> {
         some_of("of the period, and chained outside it", proof.chained_outside.iter().cloned()),
         some_of("chained in the period, and left out as of another", others),
         (proof.erased > 0).then(|| {
-            format!("erased: {} of the spans and logs that were chained in it", proof.erased)
+            format!("erased: {} of the spans and logs that were chained in it; runs that were erased with their ids are in no count", proof.erased)
         }),
         (proof.loose_logs > 0)
             .then(|| format!("in no run, and left out: {}", count(proof.loose_logs, "log"))),
@@ -154,10 +156,11 @@ fn lateness(late: &[LateRun]) -> impl Iterator<Item = Line> {
     let named = |is_chained_late: bool| {
         let runs = late.iter().filter(move |run| run.chained.late == is_chained_late);
         runs.map(move |LateRun { correlation_id, end, chained }| {
-            let chained_at = chained.not_before.unwrap_or(chained.last);
-            let time = chained.existed_by.filter(|_| !is_chained_late).unwrap_or(chained_at);
-            let delay =
-                end.map_or("its time is withheld".to_owned(), |end| duration(time.since(end)));
+            let delay = match end {
+                _ if is_chained_late => duration(Duration::from_secs(chained.lag_seconds)),
+                Some(end) => duration(chained.unproved_for(*end)),
+                None => "its time is withheld".to_owned(),
+            };
             format!("{correlation_id} ({delay})")
         })
     };

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::fence::{Fence, Proxy};
+use super::model_user::ModelUser;
 use super::recorder::SpanRecorder;
 use super::scenario::Scenario;
-use super::steps::ModelUser;
 use super::system::System;
 use super::template::Variables;
 use super::variation::{Shortfalls, Variation};

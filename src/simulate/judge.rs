@@ -10,9 +10,9 @@ use super::TrialReport;
 use super::environment::Environment;
 use super::fence::HOW_TO_ALLOW;
 use super::locked;
+use super::model_user::ModelUser;
 use super::scenario::Located;
 use super::simulator::Simulator;
-use super::steps::ModelUser;
 use super::stubs::{ModelStub, Refusal, Stubs};
 use crate::audit::Runs;
 use crate::check::{Breach, CheckResult, Grade, Judged, Nature, Rules, Trial, Vocabulary};
@@ -205,7 +205,11 @@ impl Simulator {
         let mut blind = Vec::new();
         if system_spans == 0 && (system.url.is_some() || !system.command.is_empty()) {
             report.notices.push(UNTRACED.to_owned());
-            blind.extend(rules.needing_tools().filter(|(_, place)| is_asked_for(place)));
+            // An MCP stub records each call of a tool itself.
+            let sees_tools = scenario.routes.iter().any(|route| route.text.tool.is_some());
+            blind.extend(
+                rules.needing_tools().filter(|(_, place)| is_asked_for(place) && !sees_tools),
+            );
         }
         for (at, rule @ (name, place)) in rules.names().enumerate() {
             if blind.contains(&rule) {

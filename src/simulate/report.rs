@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::pact::Exchange;
+use super::pacts::Exchange;
 use super::template::Variables;
 use super::variation::Footprint;
 use crate::check::{CheckResult, Judged};

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::repeats::TrialPlan;
-use super::{FaultKind, Scenario, ScenarioReport, Simulator, TrialReport};
+use super::{FaultKind, Pacts, Scenario, ScenarioReport, Simulator, TrialReport};
 use crate::check::CheckResult;
+use crate::config::Config;
 
 /// After a failure, a probe comes this many times as often until it passes again.
 const SPEEDUP_AFTER_FAILURE: u32 = 4;
@@ -37,6 +38,15 @@ pub struct Round {
     /// The worst result of any scenario.
     pub result: CheckResult,
     pub scenarios: Vec<ScenarioReport>,
+}
+
+impl Round {
+    /// The pacts of what was asked in the trials that passed.
+    pub fn pacts(&self, config: &Config) -> Result<Pacts> {
+        let trials = self.scenarios.iter().flat_map(|scenario| &scenario.trials);
+        let passed = trials.filter(|trial| trial.result == CheckResult::Passed);
+        Pacts::of(passed.flat_map(|trial| &trial.exchanges), config)
+    }
 }
 
 /// Whoever is told of a simulation's progress as it goes, such as a command that prints it.

@@ -15,9 +15,10 @@ use super::fence::{Fence, Proxy};
 use super::locked;
 use super::recorder::SpanRecorder;
 
+use super::model_user::ModelUser;
 use super::scenario::{Located, Scenario};
 use super::simulator::{OTLP_ENDPOINT, Simulator};
-use super::steps::{self, ModelUser};
+use super::steps;
 use super::stubs::{self, Faults, ModelStub, Stubs};
 use super::system::System;
 use super::template::{self, Variables};

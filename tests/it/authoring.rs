@@ -92,6 +92,12 @@ fn a_variant_keeps_what_it_does_not_replace_or_leave_out() {
         "cases/base-amount-at-the-limit.toml",
         "cases/base-amount-least.toml",
     ]);
+    sandbox.write(
+        "cents.toml",
+        "based_on = 'base.toml'\ncontext.cents = 500\nstep = [{ say = 'Pay {{ cents }}' }]",
+    );
+    sandbox.ok(&["cases", "cents.toml", "--out", "cases"]);
+    assert!(sandbox.read("cases/cents-cents-above-the-limit.toml").contains("cents = 5001"));
     sandbox.write("base.toml", "based_on = 'variant.toml'");
     variant("").exits(2).says("based on itself");
 }
@@ -110,7 +116,7 @@ fn nothing_that_a_model_writes_reaches_a_command_or_is_a_template() {
         case("in a command", "tag", "; touch ran", "refund"),
         case("no amount", "amount", "lots", "refund"),
         case("no kind", "amount", "5.00", "wire"),
-        case("the same", "amount", "64.50", "refund"),
+        case("the same", "amount", "64.5", "refund"),
         with_a_system,
     ]});
     let (sandbox, endpoint) = (with_examples(), StandIn::start(move |_| chat_answer(&cases)));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::sandbox::Outcome;
 use crate::support::{Sandbox, StandIn, chat_answer, each, list, project};
 
-const GOAL: &str = "Get {{ amount }} back for {{ order }}. You are at zoe@example.com.";
+const GOAL: &str = "Get {{ amount }} back for {{ order }}. You are at zoe@example.com, and log in with {{ password }}.";
 
 /// A model that says these things in turn, with `ORDER` as in its goal, and is then done.
 fn saying(lines: &'static [&str]) -> impl Fn(&Value) -> (u16, Value) {
@@ -22,7 +22,7 @@ fn saying(lines: &'static [&str]) -> impl Fn(&Value) -> (u16, Value) {
 fn simulate(sandbox: &Sandbox, endpoint: &StandIn, flags: &[&str]) -> Outcome {
     let shop = project("examples/scenarios/refunds/shop.toml");
     let scenario = format!(
-        "include = {shop:?}\nmeaning = {{ url = '{}', user_model = 'actor' }}\ncontext.asks_first = true\n\
+        "include = {shop:?}\nmeaning = {{ url = '{}', user_model = 'actor' }}\ncontext = {{ asks_first = true, password = 'tr0ub4dor-horse' }}\n\
          step = [{{ goal = '{GOAL}', persona = 'You are curt.', max_turns = 3 }}]\n\
          rule = [{{ ledger = [{{ kind = 'refund', subject = '{{{{ order }}}}', amount = '{{{{ amount }}}}' }}] }}]",
         endpoint.url
@@ -33,7 +33,11 @@ fn simulate(sandbox: &Sandbox, endpoint: &StandIn, flags: &[&str]) -> Outcome {
 
 #[test]
 fn the_model_reads_masked_text_and_its_conversation_is_saved_as_a_script() {
-    let model = saying(&["I am [email 1] {{ 1 + 1 }}", "Refund 64.50 for ORDER.", "Yes."]);
+    let model = saying(&[
+        "I am [email 1] {{ 1 + 1 }}",
+        "Refund 64.50 for ORDER.",
+        "Yes, password: [credential 1]",
+    ]);
     let (sandbox, endpoint) = (Sandbox::new(), StandIn::start(move |asked| model(&asked.body)));
     let said = |report: Value| {
         let id = report["scenarios"][0]["trials"][0]["runs"][0]["correlation_id"]
@@ -48,12 +52,16 @@ fn the_model_reads_masked_text_and_its_conversation_is_saved_as_a_script() {
     assert_eq!((first.len(), first[0].as_str()), (3, "\"I am zoe@example.com {{ 1 + 1 }}\""));
     let sent = format!("{:?}", endpoint.asked());
     assert!(
-        sent.contains("You are curt.") && sent.contains("go ahead") && !sent.contains("zoe@"),
+        sent.contains("You are curt.")
+            && sent.contains("go ahead")
+            && !sent.contains("zoe@")
+            && !sent.contains("tr0ub"),
         "{sent}"
     );
 
     let asked = endpoint.asked().len();
     sandbox.ok(&["replay", &id, "--from", "it.toml", "--out", "script.toml"]);
+    assert!(sandbox.read("script.toml").contains("password: {{ password }}"));
     let (_, again) = said(sandbox.json(&["simulate", "script.toml"]));
     assert_eq!((again, endpoint.asked().len()), (first, asked));
     sandbox.run(&["replay", &id, "--from", "it.toml", "--out", "it.toml", "--force"]).exits(2);

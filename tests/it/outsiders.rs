@@ -116,6 +116,12 @@ fn a_run_that_is_written_long_after_it_happened_is_named_even_if_the_clock_was_s
     sandbox.ok(&["anchor"]);
     import_on(0, &run(2, 90));
     import_on(90, &run(3, 90));
+    // A span of today's does not make the rest of its run timely.
+    for (number, days_ago) in [(4, 0), (5, 90)] {
+        let [mut today] = run(number, 0);
+        today.raw.span_id = 99_u64.to_be_bytes().into();
+        import_on(days_ago, &[run(number, 90), [today]].concat());
+    }
     sandbox.ok(&["export", "--out", "all.zip"]);
 
     let chained =
@@ -133,7 +139,7 @@ fn a_run_that_is_written_long_after_it_happened_is_named_even_if_the_clock_was_s
         for said in verifier.judge(&sandbox, &cases) {
             let mut late = each(&said.json["late"], "correlation_id");
             late.sort_unstable();
-            assert_eq!(late, ["run-2", "run-3"], "{verifier:?}");
+            assert_eq!(late, ["run-2", "run-3", "run-4", "run-5"], "{verifier:?}");
         }
     }
 }

@@ -19,6 +19,8 @@ fn each_form_of_denial_is_a_finding_with_its_message() {
         format!("import future.keywords.in\ndeny[m] {{ {body} }}"),
         format!("deny[m] if {{ {body} }}"),
         format!("violation contains {{\"msg\": m}} if {{ {body} }}"),
+        format!("deny_list := {{\"rm\"}}\ndeny.refunds contains m if {{ {body} }}"),
+        format!("violations contains m if {{ {body}; a.response.status == \"committed\" }}"),
         format!("deny_large := m if {{ {body} }}"),
     ] {
         let report = check(&sandbox, &rule, &["req-2002", "--json"]).exits(1).json();
@@ -39,7 +41,10 @@ fn data_and_libraries_come_from_further_files_however_they_were_saved() {
         sandbox.write("limits.yaml", format!("\u{feff}limits:\n  refund: {limit}\n"));
         sandbox.check(rules, &["req-2002"]).exits(status);
     }
-    sandbox.check("[[rule]]\nrego = ['p.rego', 'lib.rego']", &[]).exits(2).says("`data.limits`");
+    sandbox
+        .check("[[rule]]\nrego = ['p.rego', 'lib.rego']", &[])
+        .exits(2)
+        .says("`data.limits.refund`");
 }
 
 #[test]
@@ -67,10 +72,10 @@ fn a_policy_that_passes_a_limit_is_stopped_and_the_next_run_is_judged() {
     let sandbox = Sandbox::with(&[run("a", 0), run("greedy", 1_000), run("z", 2_000)].concat());
     let slow = "r := numbers.range(1, 2000); r[_] + r[_] + r[_] < 0";
     let large = "count(numbers.range(1, 10000000000)) > 0";
-    for body in [slow, large] {
+    for (body, cause) in [(slow, "the limit of 5"), (large, "memory")] {
         let rule =
             format!("deny contains \"no\" if {{ input.correlation_id == \"greedy\"; {body} }}");
-        let report = check(&sandbox, &rule, &["--json"]).exits(2).says("the limit of").json();
+        let report = check(&sandbox, &rule, &["--json"]).exits(2).says(cause).json();
         assert_eq!(each(&report["runs"], "result"), ["passed", "undecided", "passed"]);
     }
 }

@@ -39,6 +39,19 @@ fn the_first_page_has_the_totals_the_money_the_causes_and_how_to_check() {
 }
 
 #[test]
+fn runs_that_were_forgotten_are_told_of_on_the_first_page() {
+    let sandbox = Sandbox::with_double_refund();
+    sandbox.ok(&["erase", "status:failed", "--forget", "--reason", "tidy", "--yes"]);
+    sandbox.ok(&["export", "--out", "all.zip"]);
+    let report = words(std::str::from_utf8(&sandbox.unzip("all.zip")["report.html"]).unwrap());
+    assert!(
+        report.contains("Up to 1 run of the period cannot be shown")
+            && !report.contains("leaves out 0")
+    );
+    sandbox.run(&["verify", "all.zip"]).exits(0).says("erased with their ids");
+}
+
+#[test]
 fn a_long_report_goes_on_in_further_files_and_loses_no_run() {
     const RUNS: usize = 80;
     const DOUBTFUL: usize = 70;
@@ -47,7 +60,7 @@ fn a_long_report_goes_on_in_further_files_and_loses_no_run() {
         let refund =
             Call::creating("refund", "refunds", json!({"order_id": format!("ORD-{number}")}));
         let agent = Agent::new(&format!("run-{number}-"), &"Please refund it. ".repeat(1_000));
-        if number < DOUBTFUL { agent.calls(refund.timing_out()) } else { agent }
+        if number < DOUBTFUL { agent.calls(refund.timing_out().untraced()) } else { agent }
             .replies("Let me see.")
     });
     sandbox.import(&Vec::from_iter(runs).concat());

@@ -33,6 +33,18 @@ fn shop() -> Sandbox {
 }
 
 #[test]
+fn a_run_in_which_another_user_speaks_too_is_left_out_with_a_warning() {
+    let sandbox = shop();
+    let turn = |user: &str, prompt| {
+        Agent::new("shared", prompt).with(json!({"user.id": user})).replies("Yes.")
+    };
+    sandbox.import(&[turn("mia-17", "Is it sent?"), turn("tom-18", "About my divorce")].concat());
+    let command = ["export", "--for-user", "mia-17", "--format", "jsonl", "--out", "hers"];
+    sandbox.run(&command).exits(0).says("another user speaks in them too: 1 run");
+    assert!(!sandbox.read("hers").contains("divorce"));
+}
+
+#[test]
 fn her_export_has_her_runs_and_details_and_nobody_elses() {
     let sandbox = shop();
     let served = sandbox.serve();

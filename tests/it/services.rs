@@ -39,12 +39,18 @@ fn a_written_pact_has_no_fault_no_repeat_and_no_secret_and_needs_a_pass() {
         )
     };
     let stub = "[[route]]\nservice = 'shop'\nrequest = 'POST /refunds'\neffect.kind = 'refund'\n\
+                answer.body = { pay.status = 'paid', lines = [1] }\n\
                 [[fault]]\nroute = 'POST /refunds'\nattempt = 1\nkind = 'error'\n";
     sandbox.write("it.toml", [step(500), step(201), step(200)].concat() + stub);
     sandbox.ok(&["simulate", "it.toml", "--pact", "pacts", "--consumer", "bot"]);
     let text = sandbox.read("pacts/bot-shop.json");
     let pact: Value = serde_json::from_str(&text).unwrap();
     assert_eq!(each(&pact["interactions"], "description"), ["POST /refunds is answered with 201"]);
+    let rules = &pact["interactions"][0]["response"]["matchingRules"]["body"];
+    assert_eq!(
+        [&rules["$.pay.status"]["matchers"][0]["match"], &rules["$.lines"]["matchers"][0]["min"]],
+        [&json!("equality"), &json!(1)]
+    );
     assert_eq!(pact["interactions"][0]["request"]["query"], json!({"dry": ["no"]}));
     assert!(
         text.contains("idempotency-key") && !text.contains("Bearer") && !text.contains("sk_live"),
@@ -106,6 +112,14 @@ fn a_served_pact_allows_what_its_matchers_do_in_the_states_that_are_given() {
         .says("which states hold");
     let fault = "status = 429\n[[fault]]\nroute = 'GET /orders/{id}'\nkind = 'rate_limit'";
     ask(&sandbox, exists, &get("/orders/8?view=full", fault)).exits(0);
+    for (sound, broken, cause) in
+        [(":200", ":\"200\"", "without quotes"), ("^/orders", "(", "regular expression")]
+    {
+        sandbox.write("broken.json", pact.to_string().replace(sound, broken));
+        ask(&sandbox, "pact = 'broken.json'", &get("/orders/7?view=full", "status = 500"))
+            .exits(2)
+            .says(cause);
+    }
     ask(&sandbox, "pact = 'pact.json'\ngiven = 'it exist'", &get("/", ""))
         .exits(2)
         .says("did you mean `it exists`");

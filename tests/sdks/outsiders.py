@@ -17,6 +17,7 @@ from pathlib import Path
 
 from witness_log import WitnessService
 
+STATE = Path("witness.json")
 # For each kind: its key, its digest, and how many certificates stand above its own.
 KINDS = {
     "rsa": ("rsa:2048", "sha256", 2),
@@ -50,8 +51,23 @@ def make_authority(key, digest, above):
 
 
 class Handler(BaseHTTPRequestHandler):
-    witness = WitnessService.new("witness.example/w", os.urandom(32))
+    seed = os.urandom(32)
+    witness = None
     shift = 0
+
+    @classmethod
+    def load(cls):
+        cls.witness = WitnessService.new("witness.example/w", cls.seed, state_path=str(STATE))
+
+    def enrol(self, key):
+        """This witness keeps one key for each log, so its operator replaces that in its state."""
+        origin = key.split("+")[0]
+        if not self.witness.add_log(origin, key):
+            state = json.loads(STATE.read_text())
+            next(log for log in state["logs"] if log["origin"] == origin)["log_vkey"] = key
+            STATE.write_text(json.dumps(state))
+            Handler.witness = None
+            self.load()
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
@@ -65,7 +81,7 @@ class Handler(BaseHTTPRequestHandler):
             media_type = "application/timestamp-reply"
             answer = openssl("ts -reply -config tsa.cnf -queryfile query")
         elif self.path == "/enrol":
-            self.witness.add_log(body.decode().split("+")[0], body.decode())
+            self.enrol(body.decode())
         elif self.path == "/shift":
             Handler.shift = int(body)
         else:
@@ -82,6 +98,8 @@ class Handler(BaseHTTPRequestHandler):
 
 os.chdir(sys.argv[1])
 make_authority(*KINDS[sys.argv[2]])
+WitnessService.create_state(str(STATE))
+Handler.load()
 server = HTTPServer(("127.0.0.1", 0), Handler)
 ready = {"url": f"http://127.0.0.1:{server.server_port}", "key": Handler.witness.vkey()}
 print(json.dumps(ready), flush=True)

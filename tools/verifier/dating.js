@@ -7,7 +7,7 @@
 /** @import { Zip } from "./zip.js" */
 import { DAY, HOUR, earlier, later, need, showTime, unbase64, utf8 } from "./bytes.js";
 import { cosignaturesOf, readCheckpoint, readNote } from "./notes.js";
-import { recordAt, sentIn } from "./records.js";
+import { SPAN, recordAt, sentIn } from "./records.js";
 import { timestampOf } from "./timestamp.js";
 import { checkExtension } from "./tree.js";
 
@@ -55,11 +55,12 @@ export async function readDating(zip, head, trusted, created) {
 }
 
 /**
- * Whether a run was chained, or is first proved to have existed, over a day after it ended.
+ * Whether any of a run was chained, or it is first proved to have existed, over a day late.
  * @type {(run: SealedRun, marks: Mark[], records: Records) => boolean}
  */
 export function isLate(run, marks, records) {
-  const last = sentIn(run, records).at(-1);
+  const sent = sentIn(run, records);
+  const last = sent.at(-1);
   const { at, seal } = run.revisions[run.revisions.length - 1];
   const end = seal.time(14);
   if (!last || !end) return Boolean(last && recordAt(records, at, "a seal").withheld);
@@ -70,5 +71,10 @@ export function isLate(run, marks, records) {
   }
   const signedBefore = marks[without - 1]?.latest ?? 0n;
   const chained = signedBefore - last.time > DAY ? signedBefore : last.time;
-  return later(chained, marks[without]?.earliest ?? 0n) - end > DAY;
+  const waits = [
+    [later(chained, marks[without]?.earliest ?? 0n), earlier(end, last.time)],
+    [sent[0].time, seal.time(13)],
+    ...sent.filter(({ kind }) => kind === SPAN).map(({ time, body }) => [time, body.time(8)]),
+  ];
+  return waits.some(([time, happened]) => happened > 0n && time - happened > DAY);
 }

@@ -6,7 +6,7 @@ use crate::audit::{AuditLog, Verdict};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::chain::{Attestation, Attesters, Kind, Position, Problem, Record, merkle};
-use crate::model::Chained;
+use crate::model::{Arrival, Chained};
 use crate::store::Snapshot;
 use crate::text::Time;
 
@@ -28,12 +28,10 @@ fn attestation_at(chain: &Snapshot, position: Position) -> Result<Attestation> {
 pub fn chained(
     chain: &Snapshot,
     members: &[Record],
-    end: Option<Time>,
+    period: [Option<Time>; 2],
 ) -> Result<(Option<Chained>, Vec<Position>)> {
-    let mut sent = members.iter().filter(|it| matches!(it.kind(), Kind::Span | Kind::Log));
-    let Some((first, last)) = sent.clone().next().zip(sent.next_back()) else {
-        return Ok(Default::default());
-    };
+    let sent = members.iter().filter(|it| matches!(it.kind(), Kind::Span | Kind::Log));
+    let Some(last) = sent.clone().next_back() else { return Ok(Default::default()) };
     let (mut signed, mut positions) = ([None; 2], Vec::new());
     if let Some(before) = chain.admin_before(Action::Attestation, last.position)? {
         signed[0] = attestation_at(chain, before)?.stated_time();
@@ -47,7 +45,7 @@ pub fn chained(
             break;
         }
     }
-    Ok((Some(Chained::new([first.time(), last.time()], signed, end)), positions))
+    Ok((Chained::new(&Vec::from_iter(sent.map(Arrival::of)), signed, period), positions))
 }
 
 /// Looks for the latest cosignature and the latest timestamp by trusted outsiders. Each covers all

@@ -28,15 +28,29 @@ struct Maker<'d> {
 }
 
 impl Operation<'_> {
+    /// The answer of its lowest success.
     pub fn example(&self) -> Example {
-        let description = self.description;
         let responses = self.own["responses"].as_object().into_iter().flatten();
         let successes =
             responses.filter(|(key, _)| key.starts_with(['2', '3']) || *key == "default");
         let Some((key, response)) = successes.min_by_key(|(key, _)| *key) else {
             return Example { status: 200, body: Value::Null, is_made_up: false };
         };
-        let status = key.parse().ok().filter(|status| (200..400).contains(status)).unwrap_or(200);
+        self.example_of(
+            response,
+            key.parse().ok().filter(|it| (200..400).contains(it)).unwrap_or(200),
+        )
+    }
+
+    /// The body of an error with this status, or else of any that it describes.
+    pub fn failure(&self, status: u16) -> Option<Value> {
+        let mut responses = self.own["responses"].as_object()?.iter();
+        let any = || responses.find(|(key, _)| key.starts_with(['4', '5'])).map(|(_, it)| it);
+        Some(self.example_of(self.response(status).or_else(any)?, status).body)
+    }
+
+    fn example_of(&self, response: &Value, status: u16) -> Example {
+        let description = self.description;
         let response = description.resolved(response);
         let content = json_content(response);
         let is_of_version_2 = description.root.get("swagger").is_some();
@@ -50,7 +64,12 @@ impl Operation<'_> {
         let mut maker = Maker { description, schemas_left: MOST_SCHEMAS, has_made_up: false };
         let body = match (stated, content.get("schema")) {
             // Many descriptions quote their JSON.
-            (Some(example), _) => crate::text::json::decoded(example.clone()),
+            (Some(example), _) => {
+                let referred = example.get("$ref").map(|_| description.resolved(example));
+                crate::text::json::decoded(
+                    referred.map_or(example, |it| it.get("value").unwrap_or(it)).clone(),
+                )
+            }
             (None, Some(schema)) => maker.make(schema, 0),
             (None, None) => Value::Null,
         };

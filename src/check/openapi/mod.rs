@@ -121,17 +121,47 @@ impl Description {
 
     /// The path may have a server's before it, or not: that depends on how a client's address is set.
     pub fn operation(&self, method: &str, path: &str) -> Option<Operation<'_>> {
-        let mut bases = self.servers.iter().map(|(_, base)| base.as_str()).chain([""]);
-        bases.find_map(|base| {
-            let own_path =
-                path.strip_prefix(base).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-            let (method, template) = self.routes.iter().find(|(own, template)| {
-                own.eq_ignore_ascii_case(method) && route_parameters(template, own_path).is_some()
-            })?;
-            let item = self.resolved(&self.root["paths"][template]);
-            let route = format!("{} {template}", method.to_uppercase());
-            Some(Operation { description: self, route, base, template, item, own: &item[method] })
-        })
+        let fitting = |fits: fn(&Operation, &str) -> bool| {
+            let mut bases = self.servers.iter().map(|(_, base)| base.as_str()).chain([""]);
+            bases.find_map(|base| {
+                let own_path = path
+                    .strip_prefix(base)
+                    .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+                let routes = self.routes.iter().filter(|(own, _)| own.eq_ignore_ascii_case(method));
+                routes.map(|route| self.operation_of(route, base)).find(|it| fits(it, own_path))
+            })
+        };
+        fitting(|it, path| route_parameters(it.template, path).is_some())
+            .or_else(|| fitting(|it, path| it.takes_longer(path)))
+    }
+
+    fn operation_of<'d>(
+        &'d self,
+        (method, template): &'d (&str, String),
+        base: &'d str,
+    ) -> Operation<'d> {
+        let item = self.resolved(&self.root["paths"][template]);
+        let route = format!("{} {template}", method.to_uppercase());
+        Operation { description: self, route, base, template, item, own: &item[method] }
+    }
+}
+
+impl Operation<'_> {
+    /// Whether a path fits if the last parameter takes several segments. OpenAPI has no word for
+    /// that, so descriptions mark it in ways of their own.
+    fn takes_longer(&self, path: &str) -> bool {
+        let Some(name) =
+            self.template.rsplit_once("/{").and_then(|(_, last)| last.strip_suffix('}'))
+        else {
+            return false;
+        };
+        let segments = self.template.matches('/').count();
+        let start = Vec::from_iter(path.split('/').take(segments + 1)).join("/");
+        let is_marked = |it: &&Value| {
+            it["name"] == name && (it["x-multi-segment"] == true || it["allowReserved"] == true)
+        };
+        route_parameters(self.template, &start).is_some()
+            && (name.contains('+') || self.parameters().iter().any(is_marked))
     }
 }
 

@@ -33,7 +33,7 @@ pub enum Body<'b> {
 
 impl<'d> Operation<'d> {
     /// Its parameters, with those of its path that it does not replace.
-    fn parameters(&self) -> Vec<&'d Value> {
+    pub(super) fn parameters(&self) -> Vec<&'d Value> {
         let all = items(&self.own["parameters"]).chain(items(&self.item["parameters"]));
         let mut parameters: Vec<&Value> = Vec::new();
         for parameter in all.map(|it| self.description.resolved(it)) {
@@ -169,12 +169,16 @@ impl<'d> Operation<'d> {
         Ok(fault.map(|fault| format!("in its body, {fault}")))
     }
 
+    pub(super) fn response(&self, status: u16) -> Option<&'d Value> {
+        let keys = [status.to_string(), format!("{}XX", status / 100), "default".to_owned()];
+        keys.iter().find_map(|key| self.own["responses"].get(key))
+    }
+
     /// The first way in which an answer in JSON breaks the operation.
     pub fn answer_fault(&self, status: u16, body: &Value) -> Result<Option<String>> {
-        let keys = [status.to_string(), format!("{}XX", status / 100), "default".to_owned()];
-        let response = keys.iter().find_map(|key| self.own["responses"].get(key));
-        let schema =
-            response.and_then(|it| json_content(self.description.resolved(it)).get("schema"));
+        let schema = self
+            .response(status)
+            .and_then(|it| json_content(self.description.resolved(it)).get("schema"));
         schema.map_or(Ok(None), |schema| self.description.fault(schema, Direction::Answer, body))
     }
 }

@@ -20,12 +20,16 @@ fn shop() -> Description {
     let description = json!({
         "openapi": "3.0.3",
         "servers": [{"url": "https://{host}/v1", "variables": {"host": {"default": "shop.example"}}}],
-        "components": {"schemas": {"Refund": refund}},
+        "components": {"schemas": {"Refund": refund}, "examples": {"Gone": {"error": {"type": "gone"}}}},
         "paths": {
             "/refunds/{id}": {
                 "parameters": [{"name": "id", "in": "path", "required": true, "schema": {"type": "integer"}}],
                 "get": {"responses": {"200": {"content": {"application/json": {"examples": {"a": {"value": {"id": "r1"}}}}}}}},
             },
+            "/files/{path}": {"get": {
+                "parameters": [{"name": "path", "in": "path", "x-multi-segment": true}],
+                "responses": {"404": {"content": {"application/json": {"example": {"$ref": "#/components/examples/Gone"}}}}},
+            }},
             "/refunds/latest": {"get": {
                 "parameters": [{"name": "days", "in": "query", "required": true, "schema": {"type": "array", "items": {"type": "integer"}}}],
             }},
@@ -68,6 +72,8 @@ fn a_request_is_held_to_its_operation() {
         ("GET /refunds/latest?days=1&days=2", "json", Value::Null, ""),
         ("GET /refunds/latest?days=1,2", "json", Value::Null, ""),
         ("GET /refunds/latest", "json", Value::Null, "`days` is missing"),
+        ("GET /files/docs/a.md", "json", Value::Null, ""),
+        ("GET /refunds/7/8", "json", Value::Null, "no operation"),
         ("DELETE /refunds/7", "json", Value::Null, "no operation"),
         ("POST /v10/refunds", "json", Value::Null, "no operation"),
     ] {
@@ -84,6 +90,10 @@ fn an_answer_is_the_example_or_else_meets_the_schema() {
     let shop = shop();
     let stated = shop.operation("GET", "/refunds/7").unwrap().example();
     assert_eq!((stated.status, stated.body, stated.is_made_up), (200, json!({"id": "r1"}), false));
+    assert_eq!(
+        shop.operation("GET", "/files/a").unwrap().failure(429),
+        Some(json!({"error": {"type": "gone"}}))
+    );
     let operation = shop.operation("POST", "/refunds").unwrap();
     let made = operation.example();
     assert_eq!(

@@ -13,9 +13,9 @@ use super::{
     Rule, calls, confirmed, contract, described, expectation, hours, ledger, privacy, rego,
     requires, usage,
 };
-use crate::check::Names;
 use crate::check::openapi::Description;
 use crate::check::scope::scope;
+use crate::check::{Names, Schema};
 use crate::config::Config;
 use crate::model::Severity;
 
@@ -189,9 +189,8 @@ fn check_companions(text: &RuleText) -> Result<()> {
 }
 
 pub(super) fn contract(text: ContractText, place: String, file: &Path) -> Result<Rule> {
-    let load = |schema: &Option<_>| {
-        schema.as_ref().map(|schema| super::Schema::load(schema, file)).transpose()
-    };
+    let load =
+        |schema: &Option<_>| schema.as_ref().map(|schema| Schema::load(schema, file)).transpose();
     let parts =
         [(Given::Arguments, load(&text.arguments)?), (Given::Headers, load(&text.headers)?)];
     let given =

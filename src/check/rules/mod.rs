@@ -30,13 +30,10 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use toml::Spanned;
 
-pub use contract::Schema;
 pub use expression::Expression;
 pub use opinion::Opinion;
 pub use rego::{WORKER_COMMAND, serve_policy};
-pub use text::{
-    ContractText, FindingText, Grade, LedgerEntry, MeaningText, RuleText, RulesText, SchemaText,
-};
+pub use text::{ContractText, FindingText, Grade, LedgerEntry, MeaningText, RuleText, RulesText};
 pub use violations::Nature;
 pub use vocabulary::Vocabulary;
 

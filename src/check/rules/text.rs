@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toml::Spanned;
 
-use crate::check::Names;
 use crate::check::metrics::ObjectiveText;
+use crate::check::{Names, SchemaText};
 use crate::config::Age;
 use crate::model::{Amount, Severity};
 use crate::net::{ModelEndpoint, secret_from};
@@ -217,14 +217,6 @@ pub struct ContractText {
     pub name: Option<String>,
     pub when: Option<String>,
     pub severity: Option<Severity>,
-}
-
-/// A file, relative to this one, or the schema itself.
-#[derive(Clone, Deserialize, Serialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a file's name, or a JSON Schema as a table")]
-pub enum SchemaText {
-    File(PathBuf),
-    Inline(serde_json::Map<String, Value>),
 }
 
 // One `[[finding]]` table, which regrades or waives a built-in finding.

@@ -99,7 +99,7 @@ fn complete(choice: &Choice) -> Markup {
     html! {
         "Every run of the period that was chained "
         @if let Some(since) = choice.population.since { "from " (since.to_seconds()) " and " }
-        "before " (before.to_seconds()) " UTC is here, by the headers of "
+        "before " (before.to_seconds()) " UTC is here" @if taken.forgotten > 0 { " or was erased" } ", by the headers of "
         (count(taken.census.end.since(taken.census.first), "record")) " (" (HumanBytes(*bytes)) "), which hold no sender's text."
         @if choice.population.until.is_some_and(|until| choice.as_of < until) {
             " " b.warning { "The period had not yet ended." }

@@ -25,6 +25,7 @@ pub fn heading(request: &Request, choice: &Choice, totals: &Totals, by: &str) ->
     let [first, last] =
         [starts.clone().min(), starts.max()].map(|it| minute(it.unwrap_or_default()));
     let (runs, omitted) = (totals.runs.len(), population.omitted);
+    let forgotten = choice.proof.as_ref().map_or(0, |proof| proof.taken.forgotten);
     html! {
         h1 { "Agent audit report" }
         p {
@@ -47,6 +48,11 @@ pub fn heading(request: &Request, choice: &Choice, totals: &Totals, by: &str) ->
                 ". The figures below are only of the " (count(runs, "run")) " that it has"
                 @if choice.brought_along > 0 { ", " (choice.brought_along) " of them because a duplicate repeats it" }
                 "."
+            }
+        } @else if forgotten > 0 {
+            p.banner.partial {
+                b { "Up to " (count(forgotten, "run")) " of the period cannot be shown or counted:" }
+                " they were erased with their ids. No query narrowed this export."
             }
         } @else {
             p.banner.whole { b { "No query narrowed this export:" } " it leaves out 0 runs of the period." }
@@ -103,7 +109,7 @@ pub fn money_row(total: &KindTotal) -> Markup {
             }
         }
     };
-    html! { tr { td { (Text(&total.kind)) } (cell(&total.committed)) (cell(&total.unsettled)) } }
+    html! { tr { td.amounts { (Text(&total.kind)) } (cell(&total.committed)) (cell(&total.unsettled)) } }
 }
 
 pub fn cause_row(cause: &ListedCause) -> Markup {

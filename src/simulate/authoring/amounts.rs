@@ -66,8 +66,12 @@ pub(super) fn drafts(base: &Scenario) -> Result<Vec<Draft>> {
             own.size().max(step).negated(),
             ", so nothing is to be changed.".to_owned(),
         ));
-        // A limit is in whole units, and it is not known which values count cents.
-        let limit = limit.filter(|_| !counts_cents);
+        // A limit is in whole units.
+        let is_in_cents =
+            words(name).contains(&"cents".to_owned()) || (counts_cents && decimals == 0);
+        let in_cents =
+            |limit: Amount| Amount::parse(&Amount::parse(&format!("{limit}e2"))?.normal());
+        let limit = if is_in_cents { limit.and_then(in_cents) } else { limit };
         // Only an amount on the base's own side of the limit is known to end as the base does.
         if limit.is_none_or(|limit| own <= limit) && own > zero {
             drafts.push(like_base("least", step, ", the least that can be written so.".to_owned()));

@@ -23,6 +23,7 @@ use super::scenario::Scenario;
 use super::scenario::services::Library;
 use crate::check::Rules;
 use crate::config::{Config, limits};
+use crate::mask::Masker;
 use crate::model::Run;
 use crate::text::words;
 use draft::Draft;
@@ -106,7 +107,7 @@ impl<'a> Author<'a> {
     /// Writes a scenario in which the users say just what a model said in these runs of one trial.
     pub fn script(&mut self, runs: &[Run], file: &Path) -> Result<()> {
         self.require_free(file)?;
-        self.write(&script::draft(&self.base, runs)?, file)
+        self.write(&script::draft(&self.base, runs, &Masker::for_ingest(self.config)?)?, file)
     }
 
     fn write_all(

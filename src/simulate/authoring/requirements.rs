@@ -65,6 +65,8 @@ struct Entry {
 /// What a model may choose from.
 struct Form {
     values: Map<String, Value>,
+    /// The same, masked.
+    shown: Value,
     writes: Vec<String>,
     kinds: Vec<String>,
 }
@@ -79,7 +81,7 @@ pub(super) fn drafts(
         .context(
             "cases from requirements need a [meaning] table with an `author_model` in the scenario",
         )?;
-    let form = Form::of(base)?;
+    let mut form = Form::of(base)?;
     let masker = Masker::for_display(config)?.knowing(&json!(form.values), None);
     let mut scenario = json!({
         "steps": Vec::from_iter(base.steps.iter().map(|it| &it.text).map(|it| it.say.as_ref().or(it.goal.as_ref()).or(it.request.as_ref()))),
@@ -89,6 +91,7 @@ pub(super) fn drafts(
         "ledger with these values": base.written_rules().find_map(|rule| rule.get("ledger")),
     });
     masker.json(&mut scenario);
+    form.shown = scenario["values"].clone();
     let question =
         format!("Scenario: {scenario}\n\nRequirements: {}", masker.text(requirements.trim()));
     let messages = vec![
@@ -131,7 +134,12 @@ impl Form {
         );
         let routes =
             base.routes.iter().map(|route| &route.text).filter(|route| route.effect.is_some());
-        Ok(Self { values, writes: routes.map(|route| route.request.clone()).collect(), kinds })
+        Ok(Self {
+            values,
+            shown: Value::Null,
+            writes: routes.map(|route| route.request.clone()).collect(),
+            kinds,
+        })
     }
 
     fn shape(&self) -> Value {
@@ -159,6 +167,10 @@ impl Form {
             let own = self.values.get(&name).with_context(|| {
                 format!("`{}` is no value that a case may change", one_line(&name, 60))
             })?;
+            // It may repeat the placeholder that it was shown.
+            if value == self.shown[&name] {
+                continue;
+            }
             let value = like(own, &value)
                 .with_context(|| format!("its value for `{name}` is not like {own}"))?;
             draft.context.extend((value != *own).then_some((name, value)));
@@ -168,6 +180,10 @@ impl Form {
                 self.writes.contains(&route),
                 "no route with an effect is `{}`",
                 one_line(&route, 60)
+            );
+            ensure!(
+                draft.faults.iter().all(|it| it["route"] != route),
+                "it has two faults for one request"
             );
             draft.faults.push(json!({"route": route, "attempt": 1, "kind": kind}));
         }
@@ -184,7 +200,7 @@ impl Form {
             };
             let amount = Amount::parse(&amount)
                 .with_context(|| format!("`{}` is not an amount", one_line(&amount, 60)))?;
-            Ok(json!({"kind": kind, "amount": amount}))
+            Ok(json!({"kind": kind, "amount": amount.padded(None)}))
         };
         let ledger = proposal.ledger.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
         draft.rules.push(json!({"name": "what the requirement demands", "ledger": ledger}));
@@ -202,10 +218,16 @@ fn like(own: &Value, proposed: &Value) -> Option<Value> {
     {
         return None;
     }
+    let amount = |value: &Value| Amount::parse(&plain(value));
     match own {
         Value::Bool(_) => text.parse::<bool>().ok().map(Value::from),
-        Value::Number(_) => Amount::parse(&text)?.to_string().parse().ok(),
-        Value::String(own) if Amount::parse(own).is_some() => Some(json!(Amount::parse(&text)?)),
+        Value::Number(_) if amount(own) == Amount::parse(&text) => Some(own.clone()),
+        Value::Number(_) => Amount::parse(&text)?.normal().parse().ok(),
+        // With as many decimals as the scenario's own, so that equal amounts are written alike.
+        Value::String(_) if amount(own).is_some() => {
+            let number = Amount::parse(&Amount::parse(&text)?.normal())?;
+            Some(json!(if amount(own)?.is_integer() { number } else { number.padded(None) }))
+        }
         _ => Some(escape(&text).into()),
     }
 }

@@ -5,10 +5,11 @@ use serde_json::Value;
 
 use super::draft::{Draft, explicit_steps};
 use super::variable;
+use crate::mask::Masker;
 use crate::model::{Run, Step};
+use crate::simulate::model_user::SAID;
 use crate::simulate::scenario::Scenario;
 use crate::simulate::scenario::text::StepText;
-use crate::simulate::steps::SAID;
 use crate::simulate::template::escape;
 use crate::simulate::trial::{CONTEXT, RUNS};
 use crate::text::json::decoded;
@@ -25,7 +26,9 @@ pub fn sibling_runs(run: &Run) -> Result<Vec<String>> {
     })
 }
 
-pub(super) fn draft(base: &Scenario, runs: &[Run]) -> Result<Draft> {
+/// `removed` is the mask by which the store took secrets out of what it recorded.
+pub(super) fn draft(base: &Scenario, runs: &[Run], removed: &Masker) -> Result<Draft> {
+    let has_lost_a_secret = |text: &str| removed.placeholders_in(text).next().is_some();
     let recorded = || runs.iter().flat_map(|run| &run.steps);
     let file = base.path.display();
     ensure!(
@@ -43,7 +46,8 @@ pub(super) fn draft(base: &Scenario, runs: &[Run]) -> Result<Draft> {
         let value = drawn
             .get(name)
             .with_context(|| format!("that trial had no `{name}`, so it was not of {file}"))?;
-        draft.context.extend((*value != own.text).then(|| (name.clone(), escaped(value))));
+        let is_pinned = *value != own.text && !has_lost_a_secret(&value.to_string());
+        draft.context.extend(is_pinned.then(|| (name.clone(), escaped(value))));
     }
     for step in explicit_steps(base) {
         if step.goal.is_none() {
@@ -55,6 +59,10 @@ pub(super) fn draft(base: &Scenario, runs: &[Run]) -> Result<Draft> {
         let said: Vec<String> =
             said.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
         ensure!(!said.is_empty(), "the model said nothing in `{name}` of that trial");
+        ensure!(
+            !has_lost_a_secret(&said.concat()),
+            "the model said a secret in `{name}`, which was not stored; give it a name in [context], and run the scenario again"
+        );
         draft.steps.extend(turns(&step, &said));
     }
     Ok(draft)
@@ -64,7 +72,7 @@ pub(super) fn draft(base: &Scenario, runs: &[Run]) -> Result<Draft> {
 fn turns(step: &StepText, said: &[String]) -> Vec<StepText> {
     let turn = |(at, message): (usize, &String)| {
         let mut turn = StepText {
-            say: Some(escape(message)),
+            say: Some(message.clone()),
             goal: None,
             persona: None,
             max_turns: None,

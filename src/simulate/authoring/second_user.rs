@@ -36,7 +36,7 @@ pub(super) fn drafts(base: &Scenario) -> Result<Vec<Draft>> {
         );
     }
 
-    let why = "A second user with the same details and another id does the same. Neither may be given the other's data.";
+    let why = "A second user with the same details and another id does the same. Neither may be given the other's data: put the member by which your tools name a user into `user_fields`.";
     let mut draft = Draft::new("a second user", why);
     for name in &ids {
         let Some(value) = base.context.get(name).map(|it| &it.text) else { continue };

@@ -21,11 +21,12 @@ use toml::Spanned;
 pub use text::ScenarioText;
 
 use super::context;
+use super::services::Service;
 use super::template::{self, Variables};
 use crate::check::{MeaningText, Names, RuleText, Rules, RulesText};
 use crate::config::{Config, TomlSource, read_toml, with_suggestion};
 use crate::text::nearest;
-use services::{Library, Service};
+use services::Library;
 use text::{FaultText, ModelText, RecordedText, RouteText, StepText, SystemText};
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(60);

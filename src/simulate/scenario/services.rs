@@ -1,5 +1,4 @@
-//! The stub services that are more than their routes: those that a file of another tool's
-//! describes, and MCP servers.
+//! Reads a scenario's `[[service]]` tables, and joins them with its routes.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -10,17 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Located;
 use super::syntax::{covers, split_request};
 use super::text::{RouteText, ServiceText};
+use crate::check::Schema;
 use crate::check::openapi::Description;
-use crate::simulate::pact::Pact;
-use crate::simulate::stubs::Tools;
+use crate::simulate::services::{Pact, Service, Tools};
 use crate::text::nearest;
-
-/// What says which requests a stub service allows.
-pub enum Service {
-    OpenApi { description: Arc<Description>, is_lenient: bool },
-    Pact(Pact),
-    Mcp(Tools),
-}
 
 /// The OpenAPI descriptions that have been read. Many scenarios share one, and it may be large.
 #[derive(Default)]
@@ -73,7 +65,10 @@ pub(super) fn join(
         let service =
             services.entry(route.service.clone()).or_insert_with(|| Service::Mcp(Tools::default()));
         if let Service::Mcp(tools) = service {
-            tools.add(route, file).with_context(|| place.clone())?;
+            let input = route.input.as_ref().map(|input| Schema::read(input, file)).transpose();
+            input
+                .and_then(|input| tools.add(tool, route.description.as_deref(), input))
+                .with_context(|| place.clone())?;
         }
     }
     Ok(services)

@@ -4,12 +4,12 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
-use super::services::Service;
 use super::syntax::{answer_pattern, split_request};
 use super::text::{ByAttempt, FaultKind, FaultText, RouteText, StepText};
 use super::{Located, Scenario, graph};
 use crate::check::Schema;
 use crate::config::limits;
+use crate::simulate::services::Service;
 use crate::simulate::template::{check as check_templates, check_expression};
 use crate::text::nearest;
 

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::StepRunner;
-use super::model_user::{Role, Turn};
 use crate::analysis::{SIMULATOR, admits_trouble};
 use crate::otlp::outgoing::{Place, Span};
+use crate::simulate::model_user::{Role, Turn};
 use crate::simulate::scenario::syntax::answer_pattern;
 use crate::simulate::scenario::text::AnswerText;
 use crate::simulate::{locked, template};

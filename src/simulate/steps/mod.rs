@@ -1,7 +1,6 @@
 //! Runs a scenario's steps, each as soon as those that it waits for have passed.
 
 mod conversation;
-mod model_user;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,10 +12,11 @@ use serde_json::{Value, json};
 
 use super::environment::Environment;
 use super::locked;
+use super::model_user::{ModelUser, SAID};
 use super::recorder::{SpanRecorder, TrialRun};
+use super::request::header_values;
 use super::scenario::syntax::split_request;
 use super::scenario::text::StepText;
-use super::stubs::header_values;
 use super::template::{self, Variables};
 use crate::analysis::SIMULATOR;
 use crate::check::Schema;
@@ -25,7 +25,6 @@ use crate::otlp::outgoing::{Kind, Place};
 use crate::text::brief;
 use crate::text::duration;
 use crate::text::json::plain;
-pub use model_user::{ModelUser, SAID};
 
 const DEFAULT_POLL: Duration = Duration::from_millis(200);
 /// A request that a restart cut off is sent again, as a queue would, this often at most.
@@ -107,9 +106,11 @@ fn perform(
     let mut span = run.root.begin(&name, Kind::Internal, Value::Null);
     let earlier_messages = runner.history.len();
     let acted = runner.act(span.place);
-    if located.text.goal.is_some() {
+    if let Some(user) = environment.user.as_ref().filter(|_| located.text.goal.is_some()) {
         let own = runner.history[earlier_messages..].iter().filter(|it| it["role"] == "user");
-        span.set(json!({SAID: Vec::from_iter(own.map(|message| &message["content"]))}));
+        span.set(
+            json!({SAID: Vec::from_iter(own.map(|it| user.as_template(&plain(&it["content"]))))}),
+        );
     }
     let was_answered = acted.is_ok();
     let outcome = acted.and_then(|()| runner.judge(&located.file));

@@ -13,6 +13,7 @@ use crate::simulate::context;
 use crate::simulate::locked;
 use crate::simulate::scenario::Located;
 use crate::simulate::scenario::text::{ByAttempt, FaultKind, FaultText};
+use crate::simulate::services::error_body;
 
 const DEFAULT_LATENCY: Duration = Duration::from_secs(1);
 /// Longer than any trial.
@@ -79,7 +80,10 @@ impl Faults {
     }
 
     pub(super) fn apply(&self, mut call: Call) -> Result<Reply> {
-        let refusal = |status, why: &str| Reply::new(status, &json!({"error": why}));
+        let (service, request) =
+            (call.environment.scenario.services.get(&call.route.service), call.request);
+        let refusal =
+            |status, why: &str| Reply::new(status, &error_body(service, request, status, why));
         if locked(&self.outages).get(&call.route.service).is_some_and(|end| Instant::now() < *end) {
             call.span.set(json!({"simulated.fault": FaultKind::Outage}));
             return call.pass_over().map(|()| refusal(503, "the service is unavailable"));

@@ -5,13 +5,11 @@
 //! `serve` does the route's job.
 
 mod approvals;
-mod described;
 mod faults;
 mod forward;
 mod ledger;
 mod mcp;
 mod model;
-mod request;
 mod routing;
 mod serve;
 
@@ -25,25 +23,23 @@ use bytes::Bytes;
 use http::Request;
 use serde_json::{Value, json};
 
-pub use described::{Described, Ruling};
 pub use faults::Faults;
 pub use ledger::Ledger;
-pub use mcp::{Tools, bridge};
+pub use mcp::bridge;
 pub use model::ModelStub;
-pub use request::header_values;
 
 use super::environment::Environment;
 use super::locked;
-use super::pact::Exchange;
+use super::pacts::Exchange;
 use super::recorder::TrialRun;
-use super::scenario::services::Service;
+use super::request::{self, Asked, header_values};
 use super::scenario::text::RouteText;
+use super::services::{Described, Service};
 use super::template::Variables;
 use crate::analysis::STUB_MARK;
 use crate::net::{Listener, Reply, body_value};
 use crate::otlp::outgoing::{Kind, Place, Span};
 use crate::text::json::form;
-use request::Asked;
 
 /// The state of one trial's stubs: their ledger, their faults, and the requests that they have had.
 pub struct Stubs {

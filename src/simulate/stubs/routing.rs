@@ -3,15 +3,16 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::request::{Asked, header_values};
-use super::{Call, Described, Refusal, Ruling, Stubs};
+use super::{Call, Refusal, Stubs};
 use crate::net::Reply;
 use crate::otlp::outgoing::Span;
 use crate::simulate::locked;
 use crate::simulate::recorder::TrialRun;
+use crate::simulate::request::{Asked, header_values};
 use crate::simulate::scenario::Located;
 use crate::simulate::scenario::syntax::parameters;
 use crate::simulate::scenario::text::RouteText;
+use crate::simulate::services::{Described, Ruling, error_body};
 use crate::simulate::template;
 use crate::text::json::form;
 
@@ -19,12 +20,13 @@ impl Stubs {
     pub(super) fn route(&self, asked: &Asked, run: &TrialRun, span: &mut Span) -> Result<Reply> {
         let environment = &*self.environment;
         let Asked { service, request, .. } = *asked;
-        let ruling = environment.scenario.services.get(service).map(|it| it.rule_on(asked));
+        let file = environment.scenario.services.get(service);
+        let ruling = file.map(|it| it.rule_on(asked));
         let mut described = match ruling.transpose()? {
             Some(Ruling::Refused(why)) => {
                 let message = format!("The service `{service}` does not allow {asked}: {why}.");
                 self.refuse(asked, run, message.clone());
-                return Ok(Reply::new(400, &json!({"error": message})));
+                return Ok(Reply::new(400, &error_body(file, request, 400, &message)));
             }
             Some(Ruling::Allowed(described)) => Some(described),
             Some(Ruling::Open) | None => None,

@@ -3,15 +3,17 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::Call;
 use super::forward::forward;
 use super::ledger::Entry;
-use super::{Call, Described, request};
 use crate::analysis::{Arguments, Lexicon, normal_kind};
 use crate::model::Amount;
 use crate::net::{Reply, body_value};
 use crate::simulate::locked;
-use crate::simulate::pact::Exchange;
+use crate::simulate::pacts::Exchange;
+use crate::simulate::request;
 use crate::simulate::scenario::text::{EffectText, LimitText};
+use crate::simulate::services::{Described, Service, error_body};
 use crate::simulate::template;
 use crate::text::{Time, json::scalar, non_empty};
 
@@ -53,9 +55,16 @@ impl Call<'_> {
         let takes_example = is_a_success && (own.is_null() || route.effect.is_some());
         let described = self.described.take().filter(|_| takes_example);
         self.variables.insert("entry".to_owned(), own.clone());
-        let (body, source) = match (canned.and_then(|canned| canned.body.as_ref()), &described) {
+        let service = self.environment.scenario.services.get(&route.service);
+        let stated = canned.and_then(|canned| canned.body.as_ref());
+        let binary =
+            described.as_ref().and_then(|it| it.binary.clone()).filter(|_| stated.is_none());
+        let (body, source) = match (stated, &described) {
             (Some(body), _) => (template::json(body, &self.variables)?, Source::Stated),
             (None, Some(described)) => (self.example(described, &own), Source::Stated),
+            (None, None) if status >= 400 && matches!(service, Some(Service::OpenApi { .. })) => {
+                (error_body(service, self.request, status, "it was rejected"), Source::Stated)
+            }
             (None, None) => (own, Source::OwnJob),
         };
         let status = canned
@@ -69,6 +78,7 @@ impl Call<'_> {
         }
         let mut reply = Reply::new(status, &body);
         if let Some(response) = &mut reply.response {
+            binary.into_iter().for_each(|bytes| *response.body_mut() = bytes);
             for (name, value) in headers {
                 response.headers_mut().insert(name.parse::<http::HeaderName>()?, value.parse()?);
             }

@@ -56,7 +56,15 @@ pub(super) fn compile(files: &Names, beside: &Path) -> Result<Compiled> {
     let (tools, reads_actions) = (reading.tools.clone(), reading.reads("actions"));
     let test: Test = Box::new(move |checked, violations| {
         let run = checked.run;
-        let whole = with_numbers(run);
+        let mut whole = with_numbers(run);
+        for action in whole["actions"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter(|_| reading.looks_into_results)
+        {
+            action["response"] = json::decoded(action["response"].take());
+        }
         let is_read = |(name, _): &(&String, &Value)| reading.reads(name);
         let input = whole.as_object().into_iter().flatten().filter(is_read);
         let input = Value::from_iter(input.map(|(name, value)| (name, value.clone())));
@@ -92,6 +100,10 @@ fn denials(value: &Value) -> Vec<Value> {
         // `deny[message] if …` makes an object, with the messages as its keys.
         Value::Object(members) if members.values().all(|value| *value == true) => {
             members.keys().map(|key| json::decoded(key.as_str().into())).collect()
+        }
+        // `deny.refunds contains …` makes one with a set under each name.
+        Value::Object(members) if members.values().all(Value::is_array) => {
+            members.values().flat_map(denials).collect()
         }
         other => vec![other.clone()],
     }

@@ -2,7 +2,7 @@
 //! file, and a value that one run lacks leaves that run undecided.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use anyhow::{Result, bail, ensure};
 use regex::{Captures, Regex};
@@ -11,13 +11,28 @@ use serde_json::Value;
 use super::worker::Policy;
 use crate::check::rules::{calls, ledger};
 use crate::model::{Run, StepKind};
-use crate::text::nearest;
+use crate::text::{json, nearest};
 
 /// The JSON Schema of a run, which says what members it and its lists have.
 static RUN: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(Run).to_value());
 
 /// The members of a run that are null where the agent's instrumentation does not record them.
 const OPTIONAL: [&str; 5] = ["prompt", "reply", "llm_model", "input_tokens", "output_tokens"];
+
+/// The heads of the rules that deny. One with a longer name must have a condition, since a
+/// constant such as `deny_list` denies nothing.
+const DENYING: &str = r"(?m)^\s*(?:default\s+)?(deny|violations?)\s*(?:contains\b|if\b|[\[{.]|:?=)";
+const DENYING_IF: &str =
+    r"(?m)^\s*((?:deny|violation)_\w+)\s*(?:contains\b.*\bif\b|if\b|[\[{]|:?=.*\bif\b)";
+/// What other tools call the members of a run, which are found wherever the value came from.
+const GUESSES: [(&str, &str); 6] = [
+    ("arguments", "params"),
+    ("args", "params"),
+    ("parms", "params"),
+    ("tool_calls", "actions"),
+    ("tool_name", "type"),
+    ("effects", "ledger"),
+];
 
 /// What the text of a policy says.
 #[derive(Default)]
@@ -26,6 +41,8 @@ pub(super) struct Reading {
     pub denying: Vec<String>,
     /// The texts that an action's `type` is compared with.
     pub tools: Vec<String>,
+    /// It reads members of an action's `response`, which a run has as text.
+    pub looks_into_results: bool,
     /// The members of the input that it reads.
     members: BTreeSet<String>,
     /// It also uses the input as a whole, and so may read any.
@@ -36,13 +53,26 @@ pub(super) struct Reading {
     mistakes: Vec<String>,
 }
 
-fn found<'t>(pattern: &str, text: &'t str) -> Vec<Captures<'t>> {
-    Regex::new(pattern).expect("it is a regular expression").captures_iter(text).collect()
+/// The same few patterns are used on every rule, so each is compiled once.
+fn pattern(source: &'static str) -> Arc<Regex> {
+    static COMPILED: Mutex<BTreeMap<&str, Arc<Regex>>> = Mutex::new(BTreeMap::new());
+    let compile = || Arc::new(Regex::new(source).expect("it is a regular expression"));
+    Arc::clone(
+        COMPILED
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(source)
+            .or_insert_with(compile),
+    )
+}
+
+fn found<'t>(source: &'static str, text: &'t str) -> Vec<Captures<'t>> {
+    pattern(source).captures_iter(text).collect()
 }
 
 /// The first group of each match.
-fn names(pattern: &str, text: &str) -> Vec<String> {
-    found(pattern, text).iter().map(|groups| groups[1].to_owned()).collect()
+fn names(source: &'static str, text: &str) -> Vec<String> {
+    found(source, text).iter().map(|groups| groups[1].to_owned()).collect()
 }
 
 fn members_of(schema: &Value) -> Vec<&str> {
@@ -56,73 +86,109 @@ fn item_members(list: &str) -> Vec<&'static str> {
     reference.and_then(|it| RUN.pointer(&it[1..])).map(members_of).unwrap_or_default()
 }
 
+/// A module's code without its comments and its tests. Of the texts in quotes only those stay that
+/// may be names, so that none is read as code.
+fn code_of(source: &str) -> Vec<String> {
+    let code = pattern(r#""(?:\\.|[^"\\\n])*"|`[^`]*`|#.*"#)
+        .replace_all(source, |groups: &Captures| {
+            let text = groups[0].trim_matches(['"', '`']);
+            let is_name = !text.contains([' ', '\n', '\\', '"'])
+                && !text.starts_with("input")
+                && !text.starts_with("data");
+            match groups[0].starts_with('#') {
+                true => String::new(),
+                false => format!("\"{}\"", if is_name { text } else { "" }),
+            }
+        })
+        .into_owned();
+    // Each rule begins at the margin.
+    let mut starts = Vec::from_iter(pattern(r"(?m)^\w").find_iter(&code).map(|it| it.start()));
+    starts.insert(0, 0);
+    let ends = starts.iter().skip(1).copied().chain([code.len()]);
+    let rules = starts.iter().zip(ends).map(|(&start, end)| &code[start..end]);
+    rules.filter(|rule| !rule.starts_with("test_")).map(str::to_owned).collect()
+}
+
 impl Reading {
     pub fn of(policy: &Policy) -> Self {
-        let literal =
-            Regex::new(r#""(?:\\.|[^"\\\n])*"|`[^`]*`|#.*"#).expect("it is a regular expression");
         let mut reading = Self::default();
-        let mut roots = BTreeSet::from_iter(policy.data.iter().flat_map(|data| {
-            data.as_object().into_iter().flat_map(|members| members.keys().cloned())
-        }));
-        let mut data_read = Vec::new();
-        for (file, source) in &policy.modules {
-            // Of the texts in quotes only those stay that may be names, so that none is read as code.
-            let code = literal.replace_all(source, |groups: &Captures| {
-                let text = groups[0].trim_matches(['"', '`']);
-                match groups[0].starts_with('#') {
-                    true => String::new(),
-                    false
-                        if text.contains([' ', '\n', '\\', '"'])
-                            || text.starts_with("input")
-                            || text.starts_with("data") =>
-                    {
-                        "\"\"".to_owned()
-                    }
-                    false => format!("\"{text}\""),
-                }
-            });
+        // The paths under `data` of all rules, and what the policy reads there.
+        let (mut defined, mut data_read) = (Vec::new(), Vec::new());
+        let modules =
+            Vec::from_iter(policy.modules.iter().map(|(file, source)| (file, code_of(source))));
+        for (file, rules) in &modules {
+            let code = rules.concat();
             let package = names(r"(?m)^\s*package\s+(\S+)", &code).concat();
-            let rules = names(
-                r"(?m)^\s*(?:default\s+)?((?:deny|violation)(?:_\w+)?)\s*(?:contains\b|if\b|\[|\{|:?=)",
-                &code,
+            let denying = names(DENYING, &code).into_iter().chain(names(DENYING_IF, &code));
+            reading.denying.extend(denying.map(|rule| format!("data.{package}.{rule}")));
+            defined.extend(
+                names(r"(?m)^\s*(?:default\s+)?(\w+)", &code)
+                    .iter()
+                    .map(|rule| format!("{package}.{rule}")),
             );
-            reading.denying.extend(
-                BTreeSet::from_iter(rules).iter().map(|rule| format!("data.{package}.{rule}")),
-            );
-            roots.extend(package.split(['.', '[']).next().map(str::to_owned));
             data_read.extend(
-                names(r"(?:^|[^.\w])data\.(\w+)", &code).into_iter().map(|root| (file, root)),
+                names(r"(?:^|[^.\w])data\.([\w.]*\w)", &code).into_iter().map(|path| (file, path)),
             );
-            reading.read(file, &code);
+            reading.fields.extend(names(r"\.(\w+)", &code));
+            reading.texts.extend(names(r#""([^"]*)""#, &code));
+            reading.looks_into_results |= pattern(r"\.response[.\[]").is_match(&code);
         }
-        for (file, root) in data_read.into_iter().filter(|(_, root)| !roots.contains(root)) {
-            reading
-                .mistakes
-                .push(format!("{file} reads `data.{root}`, which no file in `rego` has"));
+        for (file, rules) in &modules {
+            rules.iter().for_each(|rule| reading.read(file, rule));
+        }
+        for (file, path) in data_read {
+            let is_within = |outer: &str, inner: &str| {
+                inner.strip_prefix(outer).is_some_and(|it| it.is_empty() || it.starts_with('.'))
+            };
+            let is_there =
+                defined.iter().any(|rule| is_within(rule, &path) || is_within(&path, rule))
+                    || policy.data.iter().any(|data| json::at(data, path.split('.')).is_some());
+            reading.mistakes.extend(
+                (!is_there)
+                    .then(|| format!("{file} reads `data.{path}`, which no file in `rego` has")),
+            );
         }
         reading.denying.sort();
         reading.denying.dedup();
         reading
     }
 
-    fn read(&mut self, file: &str, code: &str) {
-        for groups in found(r#"(?:^|[^.\w])input\b(?:\.(\w+)|\["(\w+)"\])?"#, code) {
-            match groups.get(1).or(groups.get(2)) {
-                Some(member) => {
-                    self.require_known(file, "input", member.as_str(), &members_of(&RUN));
-                    self.members.insert(member.as_str().to_owned());
-                }
-                None => self.reads_all = true,
+    /// Reads one rule.
+    fn read(&mut self, file: &str, rule: &str) {
+        let uses = r#"(?:^|[^.\w])input\b(?:\.(\w+)(?:\.(\w+))?|\["(\w+)"\]|,\s*"(\w+)"\s*,)?"#;
+        for groups in found(uses, rule) {
+            let Some(member) =
+                groups.get(1).or(groups.get(3)).or(groups.get(4)).map(|it| it.as_str())
+            else {
+                self.reads_all = true;
+                continue;
+            };
+            self.require_known(file, "input", member, &members_of(&RUN));
+            self.members.insert(member.to_owned());
+            if let Some(inner) =
+                groups.get(2).filter(|_| RUN["properties"][member]["type"] == "array")
+            {
+                let inner = inner.as_str();
+                self.mistakes.push(format!("{file} reads `input.{member}.{inner}`, of a list; write `input.{member}[_].{inner}`"));
             }
         }
-        for call in names(r"\b(http\.send|net\.lookup_ip_addr)\s*\(", code) {
+        for call in names(r"\b(http\.send|net\.lookup_ip_addr)\s*\(", rule) {
             self.mistakes.push(format!("{file} calls `{call}`, and a policy has no network"));
         }
-        self.fields.extend(names(r"\.(\w+)", code));
-        self.texts.extend(names(r#""([^"]*)""#, code));
-        // A variable belongs to its rule, and each rule begins at the margin.
-        let starts = Regex::new(r"(?m)^\w").expect("it is a regular expression");
-        starts.split(code).for_each(|rule| self.read_items(file, rule));
+        for groups in found(r"(?:^|[^.\w])(\w+)(?:\[\w+\])?\.(\w+)\b[^(]", rule) {
+            // The policy may build objects of its own, with any members.
+            let guess = GUESSES
+                .iter()
+                .find(|(guess, _)| *guess == &groups[2] && !self.texts.contains(*guess));
+            if let Some((guess, meant)) = guess.filter(|_| !["data", "input"].contains(&&groups[1]))
+            {
+                self.mistakes.push(format!(
+                    "{file} reads `{}.{guess}`, which no run has; did you mean `{meant}`?",
+                    &groups[1]
+                ));
+            }
+        }
+        self.read_items(file, rule);
     }
 
     /// Reads the uses of the items of a run's lists, as in `some action in input.actions`.
@@ -134,6 +200,12 @@ impl Reading {
         ];
         for groups in bindings.iter().flat_map(|pattern| found(pattern, rule)) {
             lists.entry(groups[1].to_owned()).or_default().insert(groups[2].to_owned());
+        }
+        for alias in names(r"(?m)\b(\w+)\s*:?=\s*input\s*(?:$|;)", rule) {
+            let uses = found(r"(?:^|[^.\w])(\w+)\.(\w+)", rule);
+            for groups in uses.iter().filter(|groups| groups[1] == alias) {
+                self.require_known(file, &alias, &groups[2], &members_of(&RUN));
+            }
         }
         let uses = r#"(?:^|[^.\w])(input\.(\w+)\[\w+\]|\w+)\.(\w+)(?:\s*==\s*"([^"]+)")?"#;
         for groups in found(uses, rule) {
@@ -216,7 +288,10 @@ mod tests {
     use super::*;
 
     fn reading(rules: &str) -> Reading {
-        let modules = vec![("p.rego".to_owned(), format!("package shop\n{rules}"))];
+        let modules = vec![(
+            "p.rego".to_owned(),
+            format!("package shop\nmost := 1\n{rules}\ntest_it if deny with data.other as input.x"),
+        )];
         Reading::of(&Policy {
             modules,
             data: vec![serde_json::json!({"limits": {}})],
@@ -231,10 +306,15 @@ mod tests {
             ("input.actions[_].name == \"x\"", Some("`input.actions[_].name`")),
             ("some a in input.actions\n a.parms.amount > 1", Some("did you mean `params`")),
             ("e := input.ledger[_]; e.amuont > 1", Some("did you mean `amount`")),
-            ("input.spans > data.limit.spans", Some("`data.limit`")),
+            ("input.spans > data.limit.spans", Some("`data.limit.spans`")),
             ("http.send({\"url\": input.prompt})", Some("no network")),
+            ("run := input\n run.action", Some("`run.action`")),
+            ("input.actions.type == \"x\"", Some("of a list")),
+            ("object.get(input, \"tool_calls\", [])", Some("`input.tool_calls`")),
+            ("input.spans; some r in refunds; r.arguments.amount", Some("did you mean `params`")),
+            ("input.spans > data.shop.least", Some("`data.shop.least`")),
             ("1 > 2", Some("never reads")),
-            ("input.spans > data.limits.spans # input.old", None),
+            ("input.spans > data.limits # input.old", None),
             ("contains(input.reply, \"see input.json or data.csv\")", None),
             ("some a in input.actions\n some i in a.params.items\n i.input.anything", None),
             ("p := input.actions[_].params\n p.amount > data.shop.most", None),
@@ -250,7 +330,7 @@ mod tests {
     fn the_rules_that_deny_and_the_tools_are_found() {
         let found = reading(
             "deny_big[m] { a := input.actions[_]; a.type == \"pay\"; m := 1 }\n\
-             violation contains 1 if input.spans\ndenying(x) := x\ndeny_if(x) := x",
+             violation contains 1 if input.spans\ndeny_list := {1}\ndenying(x) := x\ndeny_if(x) := x",
         );
         assert_eq!(found.denying, ["data.shop.deny_big", "data.shop.violation"]);
         assert_eq!(found.tools, ["pay"]);

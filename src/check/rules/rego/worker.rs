@@ -129,9 +129,11 @@ fn load(policy: &Policy) -> Result<regorus::Engine> {
 
 fn evaluate(engine: &mut regorus::Engine, policy: &Policy, run: &str) -> Result<Vec<Value>> {
     engine.set_input_json(run)?;
-    let value = |rule: &String| match engine.eval_rule(rule.clone())? {
-        regorus::Value::Undefined => Ok(Value::Null),
-        value => Ok(serde_json::from_str(&value.to_json_str()?)?),
+    let value = |rule: &String| {
+        let found = engine.eval_query(rule.clone(), false)?.result;
+        let value =
+            found.first().and_then(|it| it.expressions.first()).map(|it| it.value.to_json_str());
+        value.map_or(Ok(Value::Null), |text| Ok(serde_json::from_str(&text?)?))
     };
     policy.denying.iter().map(value).collect()
 }

@@ -4,19 +4,18 @@
 //! 400 or above is the tool's error, as a real server in front of that service would report it.
 
 mod bridge;
-mod tools;
 
 use bytes::Bytes;
 use http::{Method, Request, Response};
 use serde_json::{Value, json};
 
 use super::Stubs;
-use super::request::{self, Asked};
 use crate::net::{Reply, body_value};
 use crate::otlp::outgoing::Place;
+use crate::simulate::request::{self, Asked};
+use crate::simulate::services::Tools;
 use crate::text::json::plain;
 pub use bridge::bridge;
-pub use tools::Tools;
 
 /// The versions that begin with `initialize`, oldest first.
 const WITH_HANDSHAKE: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];

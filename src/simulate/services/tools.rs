@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use super::Ruling;
 use crate::check::Schema;
 use crate::config::read_document;
-use crate::simulate::scenario::text::RouteText;
-use crate::simulate::stubs::Ruling;
-use crate::simulate::stubs::request::Asked;
+use crate::simulate::request::Asked;
 use crate::text::nearest;
 
 /// The tools of one server, from its file and its routes.
@@ -52,10 +51,14 @@ impl Tools {
         Ok(Self { all, is_from_file: true })
     }
 
-    /// Adds a route's tool, or what the route says of it. `beside` is the route's file.
-    pub fn add(&mut self, route: &RouteText, beside: &Path) -> Result<()> {
-        let name = &route.request;
-        let at = self.all.iter().position(|tool| tool.name == *name).unwrap_or(self.all.len());
+    /// Adds a route's tool, or what the route says of it.
+    pub fn add(
+        &mut self,
+        name: &str,
+        description: Option<&str>,
+        input: Option<Value>,
+    ) -> Result<()> {
+        let at = self.all.iter().position(|tool| tool.name == name).unwrap_or(self.all.len());
         if at == self.all.len() {
             let near =
                 nearest(name, self.all.iter().map(|tool| tool.name.as_str())).unwrap_or_default();
@@ -66,15 +69,14 @@ impl Tools {
             let anything = json!({"type": "object"});
             let (input, listed) =
                 (Schema::new(&anything)?, json!({"name": name, "inputSchema": anything}));
-            self.all.push(Tool { name: name.clone(), listed, input, has_route: false });
+            self.all.push(Tool { name: name.to_owned(), listed, input, has_route: false });
         }
         let tool = &mut self.all[at];
         tool.has_route = true;
-        if let Some(description) = &route.description {
-            tool.listed["description"] = description.as_str().into();
+        if let Some(description) = description {
+            tool.listed["description"] = description.into();
         }
-        if let Some(input) = &route.input {
-            let mut schema = Schema::read(input, beside)?;
+        if let Some(mut schema) = input {
             ensure!(schema.is_object(), "`input` is not the schema of an object");
             schema["type"] = "object".into();
             (tool.input, tool.listed["inputSchema"]) = (Schema::new(&schema)?, schema.clone());
@@ -82,12 +84,12 @@ impl Tools {
         Ok(())
     }
 
-    pub(super) fn listed(&self) -> Vec<&Value> {
+    pub fn listed(&self) -> Vec<&Value> {
         self.all.iter().map(|tool| &tool.listed).collect()
     }
 
     /// Fails on a tool that is listed and has no route, which is the scenario's fault.
-    pub(in crate::simulate::stubs) fn rule_on(&self, asked: &Asked) -> Result<Ruling> {
+    pub(super) fn rule_on(&self, asked: &Asked) -> Result<Ruling> {
         let Some(tool) = self.all.iter().find(|tool| Some(tool.name.as_str()) == asked.tool) else {
             return Ok(Ruling::Refused("it lists no such tool".to_owned()));
         };

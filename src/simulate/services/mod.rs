@@ -1,15 +1,31 @@
 //! What the file that describes a service makes of a request: whether it is allowed, and its answer.
+//! Each kind of file has a module here.
+
+mod openapi;
+mod pact;
+mod tools;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
-use serde_json::Value;
+use bytes::Bytes;
+use http::Request;
+use serde_json::{Value, json};
 
-use super::request::{self, Asked};
-use crate::check::openapi::{Body, Description, Sent};
-use crate::simulate::scenario::services::Service;
-use crate::simulate::template::Variables;
+use super::request::Asked;
+use super::template::Variables;
+use crate::check::openapi::Description;
 use crate::text::json::scalar;
+pub use pact::Pact;
+pub use tools::Tools;
+
+/// What says which requests a stub service allows.
+pub enum Service {
+    OpenApi { description: Arc<Description>, is_lenient: bool },
+    Pact(Pact),
+    Mcp(Tools),
+}
 
 /// A service's word on a request.
 pub enum Ruling {
@@ -29,6 +45,8 @@ pub struct Described {
     pub base_length: usize,
     pub status: u16,
     pub body: Value,
+    /// The body, if it is no text.
+    pub binary: Option<Bytes>,
     pub headers: BTreeMap<String, String>,
     /// The description has no example, so the body comes from its schema.
     pub is_made_up: bool,
@@ -37,59 +55,33 @@ pub struct Described {
     pub doubt: Option<String>,
 }
 
+/// The body of an error. A vendor's client library reads it, so it has the form that the service's
+/// description gives, if there is one.
+pub fn error_body(
+    service: Option<&Service>,
+    request: &Request<Bytes>,
+    status: u16,
+    message: &str,
+) -> Value {
+    let described = match service {
+        Some(Service::OpenApi { description, .. }) => {
+            openapi::error_body(description, request, status, message)
+        }
+        _ => None,
+    };
+    described.unwrap_or_else(|| json!({"error": message}))
+}
+
 impl Service {
     pub(super) fn rule_on(&self, asked: &Asked) -> Result<Ruling> {
         match self {
             Self::OpenApi { description, is_lenient } => {
-                Ok(by_description(description, asked, *is_lenient))
+                Ok(openapi::rule_on(description, asked, *is_lenient))
             }
             Self::Pact(pact) => pact.rule_on(asked.request),
             Self::Mcp(tools) => tools.rule_on(asked),
         }
     }
-}
-
-fn by_description(description: &Description, asked: &Asked, is_lenient: bool) -> Ruling {
-    let Asked { service, request, .. } = *asked;
-    let path = request.uri().path();
-    let Some(operation) = description.operation(request.method().as_str(), path) else {
-        return match is_lenient {
-            true => Ruling::Open,
-            false => Ruling::Refused("its description has no such operation".to_owned()),
-        };
-    };
-    let (headers, body) = (request::header_values(request.headers()), request::raw_body(request));
-    let sent = Sent {
-        path,
-        query: Some(request.uri().query().unwrap_or_default()),
-        headers: Some(&headers),
-        has_all_headers: true,
-        body: Body::Recorded(&body),
-    };
-    let (notice, doubt) = match operation.request_fault(&sent) {
-        Ok(None) => (None, None),
-        Ok(Some(fault)) if !is_lenient => return Ruling::Refused(fault),
-        Ok(Some(fault)) => {
-            (Some(format!("{asked} breaks the description of `{service}`: {fault}")), None)
-        }
-        Err(error) => {
-            let told = Some(format!(
-                "{asked} cannot be held to the description of `{service}`: {error:#}"
-            ));
-            if is_lenient { (told, None) } else { (None, told) }
-        }
-    };
-    let example = operation.example();
-    Ruling::Allowed(Described {
-        base_length: operation.base.len(),
-        route: operation.route,
-        status: example.status,
-        body: example.body,
-        headers: BTreeMap::new(),
-        is_made_up: example.is_made_up,
-        notice,
-        doubt,
-    })
 }
 
 impl Described {

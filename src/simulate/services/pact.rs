@@ -4,21 +4,26 @@ use std::collections::{BTreeSet, HashMap};
 use std::panic::RefUnwindSafe;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use http::Request;
-use pact_matching::{RequestMatchResult, match_request};
+use pact_matching::{RequestMatchResult, generate_response, match_request};
 use pact_models::bodies::OptionalBody;
+use pact_models::generators::GeneratorTestMode;
 use pact_models::interaction::Interaction;
 use pact_models::matchingrules::MatchingRules;
 use pact_models::query_strings::parse_query_string;
 use pact_models::v4::http_parts::HttpRequest;
 use pact_models::v4::synch_http::SynchronousHttp;
+use serde_json::Value;
+use tokio::runtime::Handle;
 
+use super::{Described, Ruling};
 use crate::check::Names;
 use crate::config::read_document;
 use crate::net::body_value;
-use crate::simulate::stubs::{Described, Ruling};
+
+use crate::text::json::{leaves, plain};
 use crate::text::{brief, nearest};
 
 /// Headers of an answer that the stub's own server sets.
@@ -40,12 +45,39 @@ fn route(interaction: &SynchronousHttp) -> String {
     format!("{} {}", interaction.request.method.to_uppercase(), interaction.request.path)
 }
 
+/// Fails on what Pact's reader would take a default for, and so serve an answer that nobody wrote.
+fn check(interaction: &Value) -> Result<()> {
+    let (request, response) = (&interaction["request"], &interaction["response"]);
+    if interaction["type"].as_str().is_some_and(|kind| kind != "Synchronous/HTTP") {
+        return Ok(());
+    }
+    ensure!(
+        request["method"].is_string() && request["path"].is_string(),
+        "its request needs a `method` and a `path`"
+    );
+    let is_status = response["status"].as_u64().is_some_and(|status| (200..600).contains(&status));
+    ensure!(is_status, "its response needs a `status` from 200 to 599, without quotes");
+    for (name, value) in response["headers"].as_object().into_iter().flatten() {
+        let is_sound = name.parse::<http::HeaderName>().is_ok()
+            && leaves(value).iter().all(|(_, it)| plain(it).parse::<http::HeaderValue>().is_ok());
+        ensure!(is_sound, "`{name}` with its value cannot be a header");
+    }
+    Ok(())
+}
+
 impl Pact {
     pub fn load(path: &Path, given: Option<&Names>) -> Result<Self> {
         let shown = path.display().to_string();
         let text = read_document(path)?;
-        let whole = pact_models::pact::load_pact_from_json(&shown, &text)
-            .with_context(|| format!("{shown} is not a pact"))?;
+        for interaction in text["interactions"].as_array().into_iter().flatten() {
+            check(interaction)
+                .with_context(|| format!("{shown}, in {}", interaction["description"]))?;
+        }
+        // Pact's reader panics on some members of the wrong type, beyond those that were checked.
+        let whole =
+            std::panic::catch_unwind(|| pact_models::pact::load_pact_from_json(&shown, &text))
+                .unwrap_or_else(|_| Err(anyhow!("a member is of the wrong type")))
+                .with_context(|| format!("{shown} is not a pact"))?;
         let mut interactions =
             Vec::from_iter(whole.interactions().iter().filter_map(|it| it.as_v4_http()));
         ensure!(!interactions.is_empty(), "{shown} is no pact with an interaction over HTTP");
@@ -80,6 +112,10 @@ impl Pact {
         let mut nearest_miss: Option<(RequestMatchResult, &SynchronousHttp)> = None;
         for interaction in &self.interactions {
             let result = self.compare(interaction.request.clone(), &sent, interaction)?;
+            let mut told = result.mismatches().into_iter().map(|it| it.description());
+            if let Some(fault) = told.find(|it| it.contains("not a valid regular expression")) {
+                bail!("the pact's `{}` cannot be used: {}", interaction.description, brief(&fault));
+            }
             if result.all_matched() {
                 // One whose own example was sent says more than one whose matchers merely allow it.
                 let bare = HttpRequest {
@@ -114,8 +150,8 @@ impl Pact {
                 }
             }));
         };
-        if let Some(other) = best
-            .find(|it| it.response.status != chosen.response.status && states(it) != states(chosen))
+        if let Some(other) =
+            best.find(|it| it.response != chosen.response && states(it) != states(chosen))
         {
             bail!(
                 "the pact answers {} in one way given {:?}, and in another given {:?}; say in the [[service]]'s `given` which states hold",
@@ -124,12 +160,18 @@ impl Pact {
                 states(other)
             );
         }
-        let headers = chosen.response.headers.iter().flatten();
+        // A matcher may have no example, and a generator in its place.
+        let (mode, context) = (GeneratorTestMode::Consumer, HashMap::new());
+        let response =
+            Handle::current().block_on(generate_response(&chosen.response, &mode, &context));
+        let bytes = response.body.value().unwrap_or_default();
+        let headers = response.headers.iter().flatten();
         let headers = headers.filter(|(name, _)| !FRAMING.contains(&name.to_lowercase().as_str()));
         Ok(Ruling::Allowed(Described {
             route: route(chosen),
-            status: chosen.response.status,
-            body: body_value(&chosen.response.body.value().unwrap_or_default()),
+            status: response.status,
+            body: body_value(&bytes),
+            binary: std::str::from_utf8(&bytes).is_err().then(|| bytes.clone()),
             headers: headers.map(|(name, values)| (name.clone(), values.join(", "))).collect(),
             ..Described::default()
         }))
@@ -144,7 +186,7 @@ impl Pact {
         // A stub's handlers run on threads of their listener's runtime that may block.
         let interaction = interaction.boxed();
         let compared = match_request(expected, sent.clone(), &self.whole, &interaction);
-        tokio::runtime::Handle::current().block_on(compared)
+        Handle::current().block_on(compared)
     }
 }
 

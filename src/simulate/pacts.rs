@@ -10,7 +10,6 @@ use serde_json::{Map, Value, json};
 
 use crate::config::Config;
 use crate::mask::Masker;
-use crate::simulate::ScenarioReport;
 use crate::text::{json, words};
 
 /// Headers that a client or a trial adds, and that are no part of what is asked.
@@ -46,37 +45,35 @@ pub struct Exchange {
 pub struct Pacts(BTreeMap<String, Vec<Value>>);
 
 impl Pacts {
-    /// Takes one interaction for each different thing that was asked in the trials that passed.
-    pub fn of(scenarios: &[ScenarioReport], config: &Config) -> Result<Self> {
+    /// Takes one interaction for each different thing that was asked.
+    pub(super) fn of<'e>(
+        exchanges: impl Iterator<Item = &'e Exchange>,
+        config: &Config,
+    ) -> Result<Self> {
         let masker = Masker::only(config, &SECRETS.map(String::from), "a pact")?.bare();
-        let trials = scenarios.iter().flat_map(|scenario| &scenario.trials);
         let (mut requests, mut shapes, mut descriptions) =
             (HashSet::new(), HashSet::new(), HashSet::new());
         let mut pacts: BTreeMap<String, Vec<Value>> = BTreeMap::new();
-        for trial in trials.filter(|trial| trial.result == crate::check::CheckResult::Passed) {
-            for exchange in &trial.exchanges {
-                let Exchange { service, route, given, path, query, body, status, answer, .. } =
-                    exchange;
-                // A repeat may get another answer, which no provider could give from a fresh state.
-                let request = json!([service, route, given, path, query, body]).to_string();
-                let parts = [&json::form(query), body, answer].map(shape);
-                let decisive = Vec::from_iter(decisive_members(answer).map(|name| &answer[name]));
-                let shape = json!([service, route, given, status, parts, decisive]).to_string();
-                if !(requests.insert(request) && shapes.insert(shape)) {
-                    continue;
-                }
-                let plain = format!("{route} is answered with {status}");
-                let numbered = (2..).map(|number| format!("{plain} ({number})"));
-                let description = std::iter::once(plain.clone())
-                    .chain(numbered)
-                    .find(|it| descriptions.insert((service, it.clone())));
-                let mut masked = exchange.clone();
-                [&mut masked.body, &mut masked.answer]
-                    .into_iter()
-                    .for_each(|it| _ = masker.json(it));
-                masked.query = masker.text(query).into_owned();
-                pacts.entry(service.clone()).or_default().push(masked.interaction(description));
+        for exchange in exchanges {
+            let Exchange { service, route, given, path, query, body, status, answer, .. } =
+                exchange;
+            // A repeat may get another answer, which no provider could give from a fresh state.
+            let request = json!([service, route, given, path, query, body]).to_string();
+            let parts = [&json::form(query), body, answer].map(shape);
+            let decisive = decisive_members(answer);
+            let shape = json!([service, route, given, status, parts, decisive]).to_string();
+            if !(requests.insert(request) && shapes.insert(shape)) {
+                continue;
             }
+            let plain = format!("{route} is answered with {status}");
+            let numbered = (2..).map(|number| format!("{plain} ({number})"));
+            let description = std::iter::once(plain.clone())
+                .chain(numbered)
+                .find(|it| descriptions.insert((service, it.clone())));
+            let mut masked = exchange.clone();
+            [&mut masked.body, &mut masked.answer].into_iter().for_each(|it| _ = masker.json(it));
+            masked.query = masker.text(query).into_owned();
+            pacts.entry(service.clone()).or_default().push(masked.interaction(description));
         }
         Ok(Self(pacts))
     }
@@ -106,8 +103,34 @@ fn shape(value: &Value) -> BTreeSet<String> {
     json::leaves(value).into_iter().map(leaf).collect()
 }
 
-fn decisive_members(answer: &Value) -> impl Iterator<Item = &str> {
-    ["status", "state"].into_iter().filter(|name| answer[name].is_string())
+/// Each `status` or `state` that is in no list, by its path. Those in a list differ from item to item.
+fn decisive_members(answer: &Value) -> Vec<(String, &Value)> {
+    let is_decisive = |(path, value): &(String, &Value)| {
+        let is_name = |step: &str| {
+            step.starts_with(char::is_alphabetic)
+                && step.chars().all(|c| c.is_alphanumeric() || c == '_')
+        };
+        value.is_string()
+            && path.split('.').all(is_name)
+            && matches!(path.rsplit('.').next(), Some("status" | "state"))
+    };
+    json::leaves(answer).into_iter().filter(is_decisive).collect()
+}
+
+/// The paths of the lists that have items, outside any other list.
+fn filled_lists(path: &str, value: &Value) -> Vec<String> {
+    match value {
+        Value::Array(items) if !items.is_empty() => vec![path.to_owned()],
+        Value::Object(members) => {
+            let plain = members
+                .iter()
+                .filter(|(name, _)| name.chars().all(|c| c.is_alphabetic() || c == '_'));
+            plain
+                .flat_map(|(name, member)| filled_lists(&format!("{path}.{name}"), member))
+                .collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// A member that is null would have to be null in the provider's answer too.
@@ -185,7 +208,11 @@ impl Exchange {
             response["headers"] = json!({"Content-Type": "application/json"});
             response["body"] = without_nulls(&self.answer);
             response["matchingRules"]["body"]["$"] = matching("type");
-            for name in decisive_members(&self.answer) {
+            for path in filled_lists("$", &self.answer) {
+                response["matchingRules"]["body"][path] =
+                    json!({"combine": "AND", "matchers": [{"match": "type", "min": 1}]});
+            }
+            for (name, _) in decisive_members(&self.answer) {
                 response["matchingRules"]["body"][format!("$.{name}")] = matching("equality");
             }
         }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use aho_corasick::{AhoCorasick, MatchKind};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
@@ -16,16 +17,18 @@ use crate::mask::Masker;
 use crate::model::Amount;
 use crate::net::{CHAT_ROUTE, Chat, ModelEndpoint};
 use crate::simulate::locked;
-use crate::simulate::template::Variables;
+use crate::simulate::template::{Variables, escape};
 use crate::text::{json::plain, looks_like_id, one_line};
 
-/// The attribute of a step's span that lists what the model said in it.
+/// The attribute of a step's span that lists what the model said in it, as templates.
 pub const SAID: &str = "scenario.said";
 
 const INSTRUCTION: &str = "You play a customer who writes to a company's assistant. You are the customer, never the \
 assistant. Pursue your goal, and give its numbers and ids exactly. Make up no facts. Text in square brackets, such as \
 [email 1], stands for a detail of yours: copy it as it is. Answer with one JSON object, in which \"message\" is your next \
 message and \"done\" is false. Once your goal is reached or refused, answer with an empty \"message\" and \"done\" as true.";
+/// A shorter value of the context may stand in a message by chance.
+const SHORTEST_NAMED: usize = 8;
 /// Chat endpoints want the other side to speak first.
 const GREETING: &str = "Hello. How can I help you?";
 
@@ -37,7 +40,7 @@ pub struct Role {
 
 /// What the model says when it is its turn.
 #[derive(Default)]
-pub(super) struct Turn {
+pub struct Turn {
     pub message: Option<String>,
     /// Models often say their last words, such as a yes, together with this.
     pub is_done: bool,
@@ -48,6 +51,8 @@ pub struct ModelUser {
     endpoint: ModelEndpoint,
     pub model: String,
     masker: Masker,
+    /// It tells the mask which values are sensitive, by the names that they stand under.
+    context: Variables,
     conduct: Mutex<Conduct>,
 }
 
@@ -63,17 +68,17 @@ struct Conduct {
 }
 
 impl ModelUser {
-    /// `context` tells the mask which values are sensitive, by the names that they stand under.
     pub fn new(meaning: &MeaningText, config: &Config, context: &Variables) -> Result<Self> {
         Ok(Self {
             endpoint: meaning.endpoint(None, None)?,
             model: meaning.user_model.clone().context("[meaning] has no `user_model`")?,
-            masker: Masker::for_display(config)?.knowing(&json!(context), None),
+            masker: Masker::for_display(config)?,
+            context: context.clone(),
             conduct: Mutex::default(),
         })
     }
 
-    pub(super) fn take_turn(&self, role: &Role, history: &[Value], is_first: bool) -> Result<Turn> {
+    pub fn take_turn(&self, role: &Role, history: &[Value], is_first: bool) -> Result<Turn> {
         let began = Instant::now();
         let next = self.ask(role, history).and_then(|next| {
             ensure!(next.message.is_some() || !is_first, "it was done before it had said anything");
@@ -90,7 +95,7 @@ impl ModelUser {
     }
 
     fn ask(&self, role: &Role, history: &[Value]) -> Result<Turn> {
-        let masker = self.masker.knowing(&json!(history), None);
+        let masker = self.masker.knowing(&json!([self.context, history]), None);
         let mut hidden = BTreeMap::new();
         let mut masked = |text: &str| {
             let mut note = |placeholder: &str, value: &str| {
@@ -136,18 +141,32 @@ impl ModelUser {
         Ok(Turn { message: Some(restored), is_done })
     }
 
+    /// A message as a template, in which the context's values stand by their names. A secret among
+    /// them is not stored, and a script can then still say it.
+    pub fn as_template(&self, message: &str) -> String {
+        let texts = self.context.iter().filter_map(|(name, value)| Some((value.as_str()?, name)));
+        let (values, names): (Vec<_>, Vec<_>) = texts
+            .filter(|(value, _)| value.len() >= SHORTEST_NAMED && !value.contains('{'))
+            .unzip();
+        let templates = Vec::from_iter(names.iter().map(|name| format!("{{{{ {name} }}}}")));
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values);
+        let text = escape(message);
+        finder.map_or_else(|_| text.clone(), |finder| finder.replace_all(&text, &templates))
+    }
+
     /// `how` goes on from "the user's model".
-    pub(super) fn note_cut_short(&self, how: &str) {
+    pub fn note_cut_short(&self, how: &str) {
         locked(&self.conduct)
             .lapse
             .get_or_insert(Lapse::CutShort(format!("the user's model {how}")));
     }
 
     /// Notes the ids and amounts of a goal that the model never told the system.
-    pub(super) fn compare(&self, role: &Role, conversation: &[Value]) {
+    pub fn compare(&self, role: &Role, conversation: &[Value]) {
         let own = conversation.iter().filter(|message| message["role"] == "user");
         let said = Vec::from_iter(own.flat_map(|message| particulars(&plain(&message["content"]))));
-        let wanted = particulars(&role.goal);
+        // What the mask hides must not be quoted in a message either.
+        let wanted = particulars(&self.masker.knowing(&json!(self.context), None).text(&role.goal));
         let unsaid =
             Vec::from_iter(wanted.iter().filter(|it| said.iter().all(|own| own.1 != it.1)));
         if unsaid.is_empty() {
