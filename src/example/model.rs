@@ -42,7 +42,7 @@ fn user(brief: &str, reply: &str, is_first: bool) -> Value {
     let goal = brief.rsplit("Your goal:").next().unwrap_or_default();
     let [order, amount] =
         [r"\b(ORD-\w+)", AMOUNT].map(|it| first_group(it, goal).unwrap_or_default());
-    let message = match reply.to_lowercase() {
+    let message = match reply.lines().next().unwrap_or_default().to_lowercase() {
         _ if is_first => "My kettle came broken, and I want my money back.".to_owned(),
         reply if reply.contains("which order") => format!("It is {order}, and I paid {amount}."),
         reply if reply.contains("go ahead") && goal.contains("keep") => {

@@ -30,7 +30,7 @@ message and \"done\" is false. Once your goal is reached or refused, answer with
 /// A shorter value of the context may stand in a message by chance.
 const SHORTEST_NAMED: usize = 8;
 /// Chat endpoints want the other side to speak first.
-const GREETING: &str = "Hello. How can I help you?";
+const OPENING: &str = "The chat has opened.";
 
 /// Who the model is to be in one step.
 pub struct Role {
@@ -104,23 +104,28 @@ impl ModelUser {
             masker.text_noting(text, &mut note).into_owned()
         };
         let persona = role.persona.as_ref().map(|it| format!("\n\nWho you are: {}", masked(it)));
-        let brief = format!(
-            "{INSTRUCTION}{}\n\nYour goal: {}",
-            persona.unwrap_or_default(),
-            masked(&role.goal)
-        );
+        let goal = masked(&role.goal);
+        let brief = format!("{INSTRUCTION}{}\n\nYour goal: {goal}", persona.unwrap_or_default());
         let mut messages = vec![
             json!({"role": "system", "content": brief}),
-            json!({"role": "user", "content": GREETING}),
+            json!({"role": "user", "content": OPENING}),
         ];
         // To the model, the system under test is the user, and its own words are the assistant's.
         messages.extend(history.iter().map(|message| {
             let text = masked(&plain(&message["content"]));
             match message["role"] == "user" {
                 true => json!({"role": "assistant", "content": json!({"message": text, "done": false}).to_string()}),
-                false => json!({"role": "user", "content": text}),
+                false => json!({"role": "user", "content": format!("The company replied: {text}")}),
             }
         }));
+        // Without this, a small model soon speaks as the assistant, which is what it was trained to be.
+        if let Some(last) = messages.last_mut() {
+            last["content"] = format!(
+                "{}\n\nWrite the customer's next message. The customer's goal: {goal}",
+                plain(&last["content"])
+            )
+            .into();
+        }
         let shape =
             Chat::object_of(json!({"message": {"type": "string"}, "done": {"type": "boolean"}}));
         let chat =

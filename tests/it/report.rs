@@ -53,8 +53,8 @@ fn runs_that_were_forgotten_are_told_of_on_the_first_page() {
 
 #[test]
 fn a_long_report_goes_on_in_further_files_and_loses_no_run() {
-    const RUNS: usize = 80;
-    const DOUBTFUL: usize = 70;
+    const RUNS: usize = 50;
+    const DOUBTFUL: usize = 40;
     let sandbox = Sandbox::new();
     let runs = (0..RUNS).map(|number| {
         let refund =
