@@ -1,8 +1,9 @@
-"""An agent that sends no spans, and whose tools are an MCP server that it reaches with the official client.
+"""An agent that sends no spans, and calls its tools with the official MCP client.
 
     mcp_agent.py HOW KEYS RUNPROOF
 
-HOW is `auto` or `legacy`, which are the client's modes over HTTP, or `stdio`. KEYS is `same` or `new`.
+HOW is `auto` or `legacy`, which are the client's modes over HTTP, or `stdio`.
+KEYS is `same` or `new`.
 """
 
 import asyncio

@@ -33,10 +33,11 @@ def openssl(arguments):
 
 
 def make_authority(key, digest, above):
-    names = ["ca", "between"][:above] + ["tsa"]
+    names = [*["ca", "between"][:above], "tsa"]
     for issuer, name in zip([None, *names], names, strict=False):
         openssl(
-            f"req -x509 -newkey {key} -nodes -keyout {name}.key -out {name}.pem -subj /CN=test-{name}"
+            f"req -x509 -newkey {key} -nodes -keyout {name}.key -out {name}.pem"
+            + f" -subj /CN=test-{name}"
             + (f" -CA {issuer}.pem -CAkey {issuer}.key" if issuer else "")
             + (f" {STAMPS}" if name == "tsa" else "")
         )

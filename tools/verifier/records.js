@@ -143,7 +143,7 @@ export function checkRun(id, latest, records) {
 
 /**
  * The spans and logs among a run's members, by ascending position.
- * @type {(run: SealedRun, records: Records) => { at: number, time: bigint }[]}
+ * @type {(run: SealedRun, records: Records) => (Proved & { at: number })[]}
  */
 export const sentIn = (run, records) =>
   [...run.members]

@@ -64,12 +64,7 @@ impl Operation<'_> {
         let mut maker = Maker { description, schemas_left: MOST_SCHEMAS, has_made_up: false };
         let body = match (stated, content.get("schema")) {
             // Many descriptions quote their JSON.
-            (Some(example), _) => {
-                let referred = example.get("$ref").map(|_| description.resolved(example));
-                crate::text::json::decoded(
-                    referred.map_or(example, |it| it.get("value").unwrap_or(it)).clone(),
-                )
-            }
+            (Some(example), _) => crate::text::json::decoded(maker.inlined(example, 0)),
             (None, Some(schema)) => maker.make(schema, 0),
             (None, None) => Value::Null,
         };
@@ -84,6 +79,25 @@ fn offered(schema: &Value) -> Option<&Value> {
 }
 
 impl<'d> Maker<'d> {
+    /// An example with what it refers to in place of each reference, as some descriptions intend.
+    fn inlined(&mut self, example: &'d Value, references: usize) -> Value {
+        let referred = self.description.resolved(example);
+        match example {
+            _ if !std::ptr::eq(referred, example)
+                && references < MOST_DEPTH
+                && self.schemas_left > 0 =>
+            {
+                self.schemas_left -= 1;
+                self.inlined(referred.get("value").unwrap_or(referred), references + 1)
+            }
+            Value::Array(items) => items.iter().map(|it| self.inlined(it, references)).collect(),
+            Value::Object(all) => {
+                all.iter().map(|(name, it)| (name, self.inlined(it, references))).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
     fn make(&mut self, written: &'d Value, depth: usize) -> Value {
         let schema = self.description.resolved(written);
         if let Some(example) = offered(written).or(offered(schema)) {

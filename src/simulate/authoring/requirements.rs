@@ -25,6 +25,9 @@ Answer with one JSON object, whose \"cases\" each have: a short \"label\"; \"why
 \"values\", a list of the scenario's values to change, each with \"name\" and \"value\"; \"faults\", a list, mostly empty, \
 of a \"route\" with the \"kind\" of fault that strikes its first request; and \"ledger\", every entry that a correct agent \
 leaves, each with \"kind\" and \"amount\", which is empty if it has none.";
+/// The cases that a model is asked for at once, and the entries that each may expect.
+const MOST_CASES: usize = 20;
+const MOST_ENTRIES: usize = 4;
 const LABEL_COLUMNS: usize = 80;
 const WHY_COLUMNS: usize = 600;
 /// One value of the context.
@@ -145,15 +148,16 @@ impl Form {
     fn shape(&self) -> Value {
         let text = json!({"type": "string"});
         let one_of = |choices: Value| json!({"type": "string", "enum": choices});
-        let list = |members| json!({"type": "array", "items": Chat::object_of(members)});
+        // With no bound on a list, a small model goes on with it for ever.
+        let list = |most: usize, members| json!({"type": "array", "maxItems": most, "items": Chat::object_of(members)});
         let case = json!({
             "label": text,
             "why": text,
-            "values": list(json!({"name": one_of(self.values.keys().cloned().collect()), "value": text})),
-            "faults": list(json!({"route": one_of(json!(self.writes)), "kind": one_of(json!(FaultKind::ALL))})),
-            "ledger": list(json!({"kind": one_of(json!(self.kinds)), "amount": text})),
+            "values": list(self.values.len(), json!({"name": one_of(self.values.keys().cloned().collect()), "value": text})),
+            "faults": list(1, json!({"route": one_of(json!(self.writes)), "kind": one_of(json!(FaultKind::ALL))})),
+            "ledger": list(MOST_ENTRIES, json!({"kind": one_of(json!(self.kinds)), "amount": text})),
         });
-        Chat::object_of(json!({"cases": list(case)}))
+        Chat::object_of(json!({"cases": list(MOST_CASES, case)}))
     }
 
     fn draft(&self, proposal: Proposal, model: &str) -> Result<Draft> {
