@@ -12,6 +12,7 @@ use super::fence::HOW_TO_ALLOW;
 use super::locked;
 use super::model_user::ModelUser;
 use super::scenario::Located;
+use super::services::Service;
 use super::simulator::Simulator;
 use super::stubs::{ModelStub, Refusal, Stubs};
 use crate::audit::Runs;
@@ -205,11 +206,13 @@ impl Simulator {
         let mut blind = Vec::new();
         if system_spans == 0 && (system.url.is_some() || !system.command.is_empty()) {
             report.notices.push(UNTRACED.to_owned());
-            // An MCP stub records each call of a tool itself.
-            let sees_tools = scenario.routes.iter().any(|route| route.text.tool.is_some());
-            blind.extend(
-                rules.needing_tools().filter(|(_, place)| is_asked_for(place) && !sees_tools),
-            );
+            let servers = scenario.services.values().filter_map(|service| match service {
+                Service::Mcp(tools) => Some(tools.listed()),
+                _ => None,
+            });
+            let stubbed =
+                Vec::from_iter(servers.flatten().filter_map(|tool| tool["name"].as_str()));
+            blind.extend(rules.needing_tools(&stubbed).filter(|(_, place)| is_asked_for(place)));
         }
         for (at, rule @ (name, place)) in rules.names().enumerate() {
             if blind.contains(&rule) {

@@ -246,4 +246,10 @@ fn the_official_mcp_client_gets_the_ledger_and_the_faults() {
     };
     ["auto", "legacy", "stdio"].into_iter().for_each(|how| _ = simulate(how, "same").exits(0));
     simulate("auto", "new").exits(1).says("duplicate-effect");
+    // The stub cannot see a tool that the agent runs by itself.
+    sandbox.write(
+        "it.toml",
+        sandbox.read("it.toml").replace("rule = [", "rule = [{ forbid = 'run_shell' }, "),
+    );
+    simulate("auto", "same").exits(2).says("`forbid: run_shell` needs the system's spans");
 }

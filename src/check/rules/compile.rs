@@ -134,7 +134,7 @@ fn names_in(when: Option<&str>) -> Vec<String> {
 }
 
 /// Whether any of the names is a tool's, rather than the method or path of a request.
-fn names_a_tool(names: &Names) -> bool {
+pub(super) fn names_a_tool(names: &Names) -> bool {
     let is_request = |name: &String| {
         name.contains('/')
             || name

@@ -198,9 +198,20 @@ impl Rules {
         self.rules.iter().map(|rule| (rule.name.as_str(), rule.place.as_str()))
     }
 
-    /// The name and place of each rule that would pass for want of the agent's spans.
-    pub fn needing_tools(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.names().zip(&self.rules).filter(|(_, rule)| rule.needs_tools).map(|(name, _)| name)
+    /// The name and place of each rule that would pass for want of the agent's spans. `stubbed` are
+    /// the tools whose calls a stub records, and which need none.
+    pub fn needing_tools(&self, stubbed: &[&str]) -> impl Iterator<Item = (&str, &str)> {
+        let is_seen = move |name: &String| {
+            let pattern = super::Names::One(name.clone());
+            name == "approval"
+                || !compile::names_a_tool(&pattern)
+                || stubbed.iter().any(|tool| pattern.has(tool))
+        };
+        let is_blind = move |rule: &Rule| {
+            let mut sought = rule.sought.iter().flat_map(super::Names::all);
+            rule.needs_tools && (stubbed.is_empty() || !sought.all(is_seen))
+        };
+        self.names().zip(&self.rules).filter(move |(_, rule)| is_blind(rule)).map(|(name, _)| name)
     }
 
     /// Whether a rule may be met by something in the earlier runs of this one's session.
