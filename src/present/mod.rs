@@ -14,8 +14,8 @@ pub use answer::{Answer, answer};
 pub use causes::{at_stake, cause_facts, cause_sentence, cause_state, leaning, trend};
 pub use conversation::{Passage, Tone, conversation, session_title};
 pub use phrases::{
-    chained, effect_state, erasure, finding_rules, headline, note, offset, percent, period,
-    records, review, step_remark, step_result, step_title, usage, verdict, who,
+    chained, dating, effect_state, erasure, finding_rules, headline, note, offset, percent, period,
+    records, review, step_remark, step_result, step_title, time_of_chaining, usage, verdict, who,
 };
 pub use story::{StoryLine, faulty_effects, span_tree, story};
 pub use verdict::{Coverage, coverage, period_of};

@@ -36,11 +36,26 @@ pub fn records(run: &Run) -> String {
     )
 }
 
-/// `2026-12-01 09:00:00 UTC, 273 days after it happened; proved to have existed by …`.
+/// [`time_of_chaining`] and [`dating`] in one line.
 pub fn chained(run: &Run) -> Option<String> {
-    let Chained { first, last, existed_by, not_before, lag_seconds, late } = run.chained?;
+    let time = time_of_chaining(run)?;
+    Some(match dating(run) {
+        Some(dating) => format!("{time}; {dating}"),
+        None => time,
+    })
+}
+
+/// `2026-12-01 09:00:00 UTC, 273 days after it happened`.
+pub fn time_of_chaining(run: &Run) -> Option<String> {
+    /// Records that came within this time are one delivery, and get one time.
+    const AT_ONCE: Duration = Duration::from_secs(60);
+    let Chained { first, last, not_before, lag_seconds, late, .. } = run.chained?;
     let [from, to] = [first, last].map(Time::to_seconds);
-    let mut text = if from == to { format!("{to} UTC") } else { format!("{from} to {to} UTC") };
+    let mut text = if first.apart(last) < AT_ONCE {
+        format!("{to} UTC")
+    } else {
+        format!("{from} to {to} UTC")
+    };
     if let Some(time) = not_before {
         let time = time.to_seconds();
         text +=
@@ -49,11 +64,16 @@ pub fn chained(run: &Run) -> Option<String> {
     if late {
         text += &format!(", {} after it happened", duration(Duration::from_secs(lag_seconds)));
     }
-    Some(match existed_by {
-        Some(time) => format!("{text}; proved to have existed by {} UTC", time.to_seconds()),
-        None if run.status == Status::Erased => text,
-        None => format!("{text}; no outsider has dated it"),
-    })
+    Some(text)
+}
+
+/// `proved to have existed by 2026-12-01 09:05:00 UTC`.
+pub fn dating(run: &Run) -> Option<String> {
+    match run.chained?.existed_by {
+        Some(time) => Some(format!("proved to have existed by {} UTC", time.to_seconds())),
+        None if run.status == Status::Erased => None,
+        None => Some("no outsider has dated it".to_owned()),
+    }
 }
 
 /// `gpt-4o, 5 calls, 4468 tokens in, 125 out`.

@@ -241,7 +241,8 @@ pub fn answer(document: &mut Document, OpenedRun { run, answer, .. }: &OpenedRun
         ("For", present::who(run)),
         ("Review", present::review(run)),
         ("Records", Some(present::records(run))),
-        ("Chained", present::chained(run)),
+        ("Chained", present::time_of_chaining(run)),
+        ("Dated", present::dating(run)),
         ("Model", present::usage(run)),
     ] {
         fact(document, 0, label, text.as_deref());
