@@ -119,6 +119,7 @@ CREATE INDEX runs_by_change ON runs (changed);
 CREATE INDEX runs_by_seal ON runs (seal) WHERE seal IS NOT NULL;
 CREATE INDEX runs_restated ON runs (number) WHERE restated > seal;
 CREATE INDEX runs_unsealed ON runs (touched) WHERE unsealed;
+CREATE INDEX runs_unsealed_by_size ON runs (records) WHERE unsealed;
 
 -- Large runs whose row in `runs` is out of date. They are read without the lock, and not too often.
 CREATE TABLE deferred (

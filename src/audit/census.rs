@@ -11,7 +11,7 @@ use crate::bundle::{Census, Encoded, OtherRun, Population, write_header};
 use crate::chain::format::admin::Action;
 use crate::chain::format::{Admin, Audit};
 use crate::chain::{Hash, Kind, Position, Problem, Record, Seal, hash, merkle};
-use crate::index::{Hit, Search};
+use crate::index::{Search, Totals};
 use crate::store::Snapshot;
 use crate::text::Time;
 
@@ -141,16 +141,11 @@ impl AuditLog {
         })
     }
 
-    /// How many runs of a search's period are not among these, whatever its query; and how many of
-    /// those failed, and are in doubt.
-    pub fn count_others(&mut self, search: &Search, ids: &HashSet<&str>) -> Result<[usize; 3]> {
-        let period = Search { since: search.since, until: search.until, ..Search::default() };
-        self.read(|view, chain, _| {
-            let chosen = ids.iter().map(|id| view.number(id)).collect::<Result<HashSet<_>>>()?;
-            let mut others = view.search(&period, chain)?;
-            others.retain(|hit| !chosen.contains(&Some(hit.run)));
-            let with = |has: fn(&&Hit) -> bool| others.iter().filter(has).count();
-            Ok([others.len(), with(|hit| hit.failed), with(|hit| hit.doubtful)])
+    /// The runs of a search's period that are not among these, whatever its query.
+    pub fn count_others(&mut self, search: &Search, ids: &[String]) -> Result<Totals> {
+        self.read(|view, _, _| {
+            let chosen = ids.iter().filter_map(|id| view.number(id).transpose());
+            view.totals_without(search, &chosen.collect::<Result<Vec<_>>>()?)
         })
     }
 

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::{Anchors, AuditLog, Duplicates, ListedCause, Mentions, Scope, Sizes};
+use super::{Anchors, AuditLog, Duplicates, ListedCause, Mentions, Scope};
 use crate::chain::{Checkpoint, Position, Problems};
-use crate::index::{Field, Hit, Query, RunNumber, Search, Snippet, Texts, View};
+use crate::index::{Field, Hit, Query, RunNumber, Search, Sizes, Snippet, Texts, View};
 use crate::mask::{Masker, Recipient};
 use crate::model::{NewNote, Run, Status, Summary};
 

@@ -57,7 +57,6 @@ pub use listing::{Download, Downloaded, Downloads, Listed, Runs, Source, causes,
 pub use load::{Loaded, Scope};
 pub use people::{Match, Mentions};
 pub use prove::Prover;
-pub use seal::Sizes;
 pub use serving::{ChainEnd, ChainOnly};
 pub use session::{Lookback, earlier_in_session, session};
 pub use status::{Status, status};

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use crate::config::Sealing;
-use crate::index::{RunNumber, View};
+use crate::index::{RunNumber, Sizes, View};
 use crate::text::Time;
 
 /// The system's clock may be this far ahead of the steady one without having jumped.
@@ -42,17 +42,19 @@ impl Quiet {
     pub fn due(
         &mut self,
         view: &View,
+        sizes: Sizes,
         sealing: &Sealing,
         unindexed: Option<Time>,
     ) -> Result<Vec<RunNumber>> {
         let now = self.now(sealing);
         let known_to = unindexed.map_or(now, |time| time.min(now));
         let mut due = view.unsealed(
+            sizes,
             known_to.minus(sealing.after.0),
             known_to.minus(sealing.unfinished_after.0),
         )?;
         let before = std::mem::take(&mut self.ahead);
-        for run in view.unsealed_after(now)? {
+        for run in view.unsealed_after(sizes, now)? {
             let changed = view.row(run)?.changed;
             let unchanged = before.get(&run).filter(|(seen, _)| *seen == changed);
             let since = unchanged.map_or_else(Instant::now, |(_, since)| *since);

@@ -9,20 +9,12 @@ use super::gather::{Gathered, Gatherer, Revisions};
 use crate::analysis::Context;
 use crate::chain::format::Audit;
 use crate::chain::{Position, Problems};
-use crate::index::{LARGE_RECORDS, Reconciled, RunNumber, RunRow, View};
+use crate::index::{Reconciled, RunNumber, RunRow, Sizes, View};
 use crate::text::Time;
 
 /// Runs sealed by one commit.
 const RUNS_IN_COMMIT: usize = 256;
 const ANY_TIME: Time = Time(u64::MAX);
-
-/// Which runs a caller seals. A server leaves the large ones to a thread of their own.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sizes {
-    All,
-    Small,
-    Large,
-}
 
 impl AuditLog {
     /// Seals runs that have been quiet for as long as the settings ask, until `interrupted`.
@@ -32,26 +24,23 @@ impl AuditLog {
             let waiting = view.placed_to()?;
             let behind = if waiting < chain.end()? { chain.readable(waiting)? } else { None };
             let unindexed = behind.map(|record| record.time());
-            let quiet = quiet.borrow_mut().due(view, &config.sealing, unindexed)?;
-            let mut due = Vec::new();
-            for run in quiet.into_iter().chain(view.restated()?) {
-                let size = if view.row(run)?.records < LARGE_RECORDS {
-                    Sizes::Small
-                } else {
-                    Sizes::Large
-                };
-                if [Sizes::All, size].contains(&sizes) && !view.is_held_up(run)? {
-                    due.push(run);
-                }
-            }
-            Ok((view.state()?.position, due))
+            let quiet = quiet.borrow_mut().due(view, sizes, &config.sealing, unindexed)?;
+            Ok((view.state()?.position, [quiet, view.restated(sizes)?].concat()))
         })?;
         self.quiet = quiet.into_inner();
         self.just_sealed.retain(|_, end| *end > followed);
         due.retain(|run| !self.just_sealed.contains_key(run));
         let mut sealed = 0;
         for runs in due.chunks(RUNS_IN_COMMIT).take_while(|_| !interrupted()) {
-            sealed += self.seal(runs)?;
+            // Asked only now, since a turn gets through a small part of a large backlog.
+            let runs = self.read(|view, _, _| {
+                let mut free = Vec::new();
+                for &run in runs {
+                    free.extend((!view.is_held_up(run)?).then_some(run));
+                }
+                Ok(free)
+            })?;
+            sealed += self.seal(&runs)?;
             let end = self.store.snapshot()?.end()?;
             self.just_sealed.extend(runs.iter().map(|&run| (run, end)));
         }
@@ -60,7 +49,7 @@ impl AuditLog {
 
     /// Seals every finished run. An unfinished one may go on after a restart.
     pub fn seal_finished(&mut self) -> Result<usize> {
-        let due = self.read(|view, _, _| view.unsealed(ANY_TIME, Time(0)))?;
+        let due = self.read(|view, _, _| view.unsealed(Sizes::All, ANY_TIME, Time(0)))?;
         self.seal(&due)
     }
 
@@ -72,7 +61,8 @@ impl AuditLog {
         self.refresh()?;
         let due = self.read(|view, _, _| {
             let mut due = Vec::new();
-            for run in [view.unsealed(ANY_TIME, ANY_TIME)?, view.restated()?].concat() {
+            let unsealed = view.unsealed(Sizes::All, ANY_TIME, ANY_TIME)?;
+            for run in [unsealed, view.restated(Sizes::All)?].concat() {
                 due.extend(
                     (view.positions(run)?.members.is_empty() || wanted(view, run)?).then_some(run),
                 );

@@ -6,19 +6,14 @@ use super::gather::Gatherer;
 use super::{AuditLog, Scope};
 use crate::chain::format::Admin;
 use crate::chain::{Position, Problems};
-use crate::index::{Query, Revision, RunNumber, Sampled};
+use crate::index::{Query, Revision, RunNumber, Sampled, Sealed};
 use crate::model::{Run, Status};
-use crate::text::Time;
 
 impl AuditLog {
-    /// The next runs whose latest seal comes after a position, each with that seal's position.
-    pub fn sealed_after(
-        &mut self,
-        position: Position,
-        since: Time,
-    ) -> Result<Vec<(Position, String)>> {
+    /// The next runs whose latest seal comes after a position.
+    pub fn sealed_after(&mut self, position: Position) -> Result<Vec<Sealed>> {
         const PAGE: usize = 256;
-        self.read(|view, _, _| view.sealed_after(position, since, PAGE))
+        self.read(|view, _, _| view.sealed_after(position, PAGE))
     }
 
     /// The run as its seal has it, with the position of its first seal, which names it without

@@ -12,7 +12,7 @@ use crate::audit::{
 };
 use crate::bundle::Population;
 use crate::chain::{Attestation, WitnessKey};
-use crate::index::{Field, Query, Search};
+use crate::index::{Field, Query, Search, Totals};
 use crate::text::{Time, count};
 
 /// What an export is of.
@@ -66,8 +66,8 @@ impl Choice {
         };
         let asked: HashSet<&str> = ids.iter().map(String::as_str).collect();
         let narrowed = !search.query.is_empty();
-        let [omitted, failed, doubtful] =
-            if narrowed { log.count_others(search, &asked)? } else { [0; 3] };
+        let Totals { runs: omitted, failed, doubtful } =
+            if narrowed { log.count_others(search, &ids)? } else { Totals::default() };
 
         let stretch =
             (is_bundle && !narrowed).then(|| log.stretch_for(search, &ids)).transpose()?;

@@ -10,8 +10,10 @@ use crate::chain::{Hash, Record, Seal};
 use crate::model::Run;
 use crate::store::{Result, Snapshot};
 
-/// The most drafts that are kept. Runs beyond these are read again when they are sealed.
-const MOST_DRAFTS: usize = 50_000;
+/// The room for drafts. Runs beyond it are read again when they are sealed.
+const MOST_BYTES: usize = 40 * 1024 * 1024;
+/// About what a draft's place in the map takes.
+const BYTES_OF_ENTRY: usize = 64;
 const MOST_PROVED: usize = 4_096;
 
 /// First seals that were made while indexing, to save reading a run again. They are never written
@@ -21,6 +23,7 @@ pub(super) struct Drafts {
     /// Each run's draft, encoded to take a third of the room, with
     /// the index's generation when it was made.
     seals: FxHashMap<RunNumber, (i64, Vec<u8>)>,
+    bytes: usize,
     /// The links of records that many runs rest on, and that hold against the signed head.
     proved: FxHashSet<Hash>,
 }
@@ -35,7 +38,7 @@ impl Drafts {
         coverage: &[Record],
         chain: &Snapshot,
     ) -> Result<()> {
-        if self.seals.len() >= MOST_DRAFTS || !members.records.iter().all(|record| record.is_own) {
+        if self.bytes >= MOST_BYTES || !members.records.iter().all(|record| record.is_own) {
             return Ok(());
         }
         for record in members.sources.iter().chain(coverage).filter(|record| !record.is_own) {
@@ -47,23 +50,21 @@ impl Drafts {
             }
             self.proved.insert(record.link);
         }
-        self.seals.insert(
-            number,
-            (
-                generation,
-                run.next_seal(&Seal::default(), &Audit::default(), members).encode_to_vec(),
-            ),
-        );
+        let draft = run.next_seal(&Seal::default(), &Audit::default(), members).encode_to_vec();
+        self.forget(number);
+        self.bytes += BYTES_OF_ENTRY + draft.len();
+        self.seals.insert(number, (generation, draft));
         Ok(())
     }
 
     /// The draft, unless the run's last change came after it.
     pub fn take(&mut self, number: RunNumber, changed: i64) -> Option<Audit> {
-        let (_, audit) = self.seals.remove(&number).filter(|(made, _)| *made >= changed)?;
-        Audit::decode(&audit[..]).ok()
+        let (made, draft) = self.seals.remove(&number)?;
+        self.bytes -= BYTES_OF_ENTRY + draft.len();
+        (made >= changed).then(|| Audit::decode(&draft[..]).ok())?
     }
 
     pub fn forget(&mut self, number: RunNumber) {
-        self.seals.remove(&number);
+        self.take(number, i64::MAX);
     }
 }

@@ -20,7 +20,7 @@ use crate::store::patience;
 const SCHEMA: &str = include_str!("../../schema/index.sql");
 /// The version of the index's format.
 /// Raise it when the same records would give another index. Every release rebuilds anyway.
-const VERSION: u32 = 10;
+const VERSION: u32 = 11;
 /// How long to wait for another process's pass before advancing a private copy.
 const LOCK_WAIT: Duration = Duration::from_secs(3);
 /// A private copy is given up after this long, in case the shared index can be used again.

@@ -53,6 +53,14 @@ pub struct Hit {
     pub arrived: Time,
 }
 
+/// How many runs there are of some kind.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub runs: usize,
+    pub failed: usize,
+    pub doubtful: usize,
+}
+
 /// An order in which hits are listed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sort {
@@ -238,6 +246,22 @@ impl View<'_> {
                 None => format!("{select} {order}"),
             },
         )
+    }
+
+    /// Counts the runs of a search's period, whatever its query, but for some. SQLite does that
+    /// from an index, ten times as fast as listing them.
+    pub fn totals_without(&self, search: &Search, except: &[RunNumber]) -> Result<Totals> {
+        let mut query = self.0.prepare_cached(
+            "SELECT count(*), count(*) FILTER (WHERE status = 'failed'), count(*) FILTER (WHERE status = 'doubtful')
+             FROM runs WHERE status IS NOT NULL AND end >= ?1 AND start < ?2
+             AND number NOT IN (SELECT value FROM json_each(?3))",
+        )?;
+        let (since, until) =
+            (search.since.map_or(0, Time::to_sql), search.until.map_or(i64::MAX, Time::to_sql));
+        let parameters = (since, until, serde_json::to_string(except)?);
+        let counts: (u32, u32, u32) = query.query_row(parameters, |row| row.try_into())?;
+        let [runs, failed, doubtful] = <[u32; 3]>::from(counts).map(|count| count as usize);
+        Ok(Totals { runs, failed, doubtful })
     }
 
     /// Calls `visit` with each run that has a value for a field, and its facets.

@@ -282,30 +282,6 @@ impl Tables<'_> {
         )
     }
 
-    /// Sealed runs of which a ledger has since given another account, though no member changed.
-    pub fn restated(&self) -> Result<Vec<RunNumber>> {
-        self.column("SELECT number FROM runs INDEXED BY runs_restated WHERE restated > seal AND NOT unsealed", [])
-    }
-
-    /// Runs with records that no seal names, last touched before the time for their kind.
-    pub fn unsealed(
-        &self,
-        finished_before: Time,
-        unfinished_before: Time,
-    ) -> Result<Vec<RunNumber>> {
-        let sql = "SELECT number FROM runs INDEXED BY runs_unsealed WHERE unsealed AND touched <= max(?1, ?2)
-                   AND touched <= iif(complete OR status IS NULL, ?1, ?2) ORDER BY touched, number";
-        self.column(sql, [finished_before.to_sql(), unfinished_before.to_sql()])
-    }
-
-    /// Runs with records that no seal names, last touched after this time.
-    pub fn unsealed_after(&self, time: Time) -> Result<Vec<RunNumber>> {
-        self.column(
-            "SELECT number FROM runs INDEXED BY runs_unsealed WHERE unsealed AND touched > ?1",
-            [time.to_sql()],
-        )
-    }
-
     /// Runs whose last record was chained before this time, each with when.
     pub fn untouched_since(&self, time: Time) -> Result<Vec<(RunNumber, Time)>> {
         let sql =
@@ -335,23 +311,6 @@ impl Tables<'_> {
             .0
             .prepare_cached("SELECT position, earlier, later FROM jumps ORDER BY position")?;
         Ok(query.query_map([], read)?.collect::<Result<_, _>>()?)
-    }
-
-    /// The runs whose latest seal comes after a position, in its order. Those that ended before
-    /// `since` are left out, but not those that have lost their members.
-    pub fn sealed_after(
-        &self,
-        position: Position,
-        since: Time,
-        most: usize,
-    ) -> Result<Vec<(Position, String)>> {
-        let mut query = self.0.prepare_cached(
-            "SELECT seal, id FROM runs INDEXED BY runs_by_seal WHERE seal > ?1 AND id IS NOT NULL
-             AND (end >= ?2 OR status IS NULL) ORDER BY seal LIMIT ?3",
-        )?;
-        let parameters = (position, since.to_sql(), most as i64);
-        let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?));
-        Ok(query.query_map(parameters, read)?.collect::<Result<_, _>>()?)
     }
 
     pub fn changed_after(&self, generation: i64) -> Result<Vec<RunNumber>> {

@@ -10,7 +10,8 @@ use anyhow::Result;
 
 use super::ServerState;
 use super::maintenance::guarded;
-use crate::audit::{AuditLog, ChainEnd, Rewrite, Sizes, Threshold};
+use crate::audit::{AuditLog, ChainEnd, Rewrite, Threshold};
+use crate::index::Sizes;
 
 /// The pause between rounds. It grows from the first figure to the second while nothing is chained.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(2));

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use super::{ServerState, health};
-use crate::audit::{AuditLog, ChainEnd, Sizes};
+use crate::audit::{AuditLog, ChainEnd};
 use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
+use crate::index::Sizes;
 use crate::text::count;
 
 /// The least time between rounds, so that a trickle of spans does not commit the index for each.

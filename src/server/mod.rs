@@ -141,7 +141,7 @@ pub struct Server {
     maintenance: Maintenance,
     background: Background,
     checkpoints: Option<CheckpointSender>,
-    alerts: Option<Stoppable>,
+    alerts: Vec<Stoppable>,
     anchoring: Option<Stoppable>,
     ledgers: LedgerReaders,
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::metrics::booking;
 use crate::support::corpus::EMAIL;
 use crate::support::telemetry::{now, root, span};
-use crate::support::{PATIENCE, Sandbox, StandIn, eventually};
+use crate::support::{PATIENCE, Sandbox, StandIn, eventually, traffic};
 
 const RULES: &str = "[[rule]]\nname = 'quick'\ndeadline = '4s'";
 
@@ -58,6 +58,31 @@ fn a_cause_is_told_once_through_revisions_outages_and_crashes() {
     assert_eq!((runs, ids.len()), (["run-1", "run-3", "run-4"].map(String::from).into(), 3));
     assert!(sandbox.read("serve.log").contains("alerting fails"));
     sandbox.verify();
+}
+
+#[test]
+fn the_alert_of_a_large_run_holds_up_no_other_and_outlives_a_restart() {
+    let status = Arc::new(AtomicU16::new(503));
+    let for_large = Arc::clone(&status);
+    let hook = StandIn::start(move |asked| {
+        let is_large = asked.body["correlation_id"] == "large";
+        (if is_large { for_large.load(Relaxed) } else { 200 }, json!({}))
+    });
+    let sandbox = alerting(&format!("webhook = '{}'", hook.url), RULES);
+    let times = |run: &str| told(&hook, "correlation_id").iter().filter(|id| *id == run).count();
+    let served = sandbox.serve();
+    served.send(&traffic::calls("large", 1, (0..2_000).map(|_| ("get_time", json!({})))));
+    eventually("the large run is judged", || times("large") > 0);
+    served.send(&slow(2));
+    eventually("the small one is told", || times("run-2") == 1);
+    served.stop();
+
+    let tries = times("large");
+    status.store(200, Relaxed);
+    let served = sandbox.serve();
+    eventually("the large one is told", || times("large") > tries);
+    served.stop();
+    assert_eq!((times("large"), times("run-2")), (tries + 1, 1));
 }
 
 #[test]

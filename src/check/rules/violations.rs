@@ -11,7 +11,7 @@ const MOST_OF_A_RULE: usize = 20;
 
 /// One thing that a rule demands of a run. It notes each violation, and fails only if it cannot be
 /// evaluated on this run.
-pub type Test = Box<dyn Fn(&CheckedRun, &mut Violations) -> Result<()> + Send>;
+pub type Test = Box<dyn Fn(&CheckedRun, &mut Violations) -> Result<()> + Send + Sync>;
 
 /// What sort of fault a breach is, which decides what can excuse it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,6 +3,8 @@
 //!
 //! What was told, and how far the seals were judged, is in the chain. So a restart, or another
 //! server on the same chain, goes on where this one stopped, and there is no queue to overflow.
+//!
+//! Judging a large run takes seconds, so those have a watcher of their own and hold up no other alert.
 
 mod alert;
 mod backlog;
@@ -28,7 +30,7 @@ use crate::chain::format::Admin;
 use crate::chain::format::admin::Action;
 use crate::check::metrics::Meter;
 use crate::check::{Budget, Rules};
-use crate::text::Time;
+use crate::index::{Sealed, Sizes};
 use alert::Alert;
 use backlog::Backlog;
 use destination::Destination;
@@ -40,10 +42,25 @@ const PAUSE: (Duration, Duration) = (Duration::from_millis(500), Duration::from_
 const TURN: Duration = Duration::from_secs(2);
 /// Progress is chained this often. After a crash the rest is judged again, and not told again.
 const PROGRESS_EVERY: Duration = Duration::from_secs(60);
-const PROGRESS_TOPIC: &[u8] = b"watch";
+
+/// What one watcher is responsible for.
+#[derive(Clone, Copy)]
+struct Duty {
+    /// Its name among the server's tasks.
+    task: &'static str,
+    /// The topic of the records that say how far it has got.
+    progress_topic: &'static [u8],
+    runs: Sizes,
+}
+
+/// It also tells of objectives and of witnesses.
+const MAIN: Duty = Duty { task: "alerting", progress_topic: b"watch", runs: Sizes::Small };
+const LARGE_RUNS: Duty =
+    Duty { task: "alerting on large runs", progress_topic: b"watch large", runs: Sizes::Large };
 
 /// Follows the seals, and keeps track of how far they were told.
 struct Watcher {
+    duty: Duty,
     state: Arc<ServerState>,
     teller: Teller,
     meter: Meter,
@@ -54,34 +71,46 @@ struct Watcher {
     next_objectives: Instant,
 }
 
-/// Starts the thread that judges sealed runs and sends alerts, unless there is nobody to tell.
-pub(super) fn start(state: &Arc<ServerState>, rules: Rules) -> Result<Option<Stoppable>> {
-    let destinations = Destination::all(&state.config.alerts)?;
-    if destinations.is_empty() {
-        return Ok(None);
+/// Starts the threads that judge sealed runs and send alerts, unless there is nobody to tell.
+pub(super) fn start(state: &Arc<ServerState>, rules: Rules) -> Result<Vec<Stoppable>> {
+    if Destination::all(&state.config.alerts)?.is_empty() {
+        return Ok(Vec::new());
     }
-    let log = AuditLog::open_as_indexed(&state.location, &state.config)?;
-    let meter = Meter::new(rules.objectives.clone(), Duration::ZERO);
-    let now = Instant::now();
-    let state = Arc::clone(state);
-    let mut watch = Watcher {
-        teller: Teller::new(Arc::clone(&state), log, rules, destinations),
-        state,
-        meter,
-        judged_to: Position::ZERO,
-        backlog: Backlog::default(),
-        recorded: (Position::ZERO, now),
-        next_objectives: now,
-    };
-    // The runs from before alerts were first set up are for `check`.
-    if watch.teller.log.latest_on(PROGRESS_TOPIC)?.is_none() {
-        watch.judged_to = Position(watch.teller.log.head()?.checkpoint.size - 1);
-        watch.write_progress()?;
-    }
-    Ok(Some(Stoppable::spawn(move |stopping| watch.run(&stopping))))
+    let rules = Arc::new(rules);
+    let watchers = [Watcher::new(MAIN, state, &rules)?, Watcher::new(LARGE_RUNS, state, &rules)?];
+    let spawn = |watcher: Watcher| Stoppable::spawn(move |stopping| watcher.run(&stopping));
+    Ok(watchers.map(spawn).into())
 }
 
 impl Watcher {
+    fn new(duty: Duty, state: &Arc<ServerState>, rules: &Arc<Rules>) -> Result<Self> {
+        let log = AuditLog::open_as_indexed(&state.location, &state.config)?;
+        let destinations = Destination::all(&state.config.alerts)?;
+        let now = Instant::now();
+        let mut watcher = Self {
+            duty,
+            state: Arc::clone(state),
+            teller: Teller::new(Arc::clone(state), log, Arc::clone(rules), destinations),
+            meter: Meter::new(rules.objectives.clone(), Duration::ZERO),
+            judged_to: Position::ZERO,
+            backlog: Backlog::default(),
+            recorded: (Position::ZERO, now),
+            next_objectives: now,
+        };
+        if watcher.progress_of(duty)?.is_none() {
+            // The runs from before alerts were first set up are for `check`.
+            let last = Position(watcher.teller.log.head()?.checkpoint.size - 1);
+            watcher.judged_to = watcher.progress_of(MAIN)?.unwrap_or(last);
+            watcher.write_progress()?;
+        }
+        Ok(watcher)
+    }
+
+    /// How far the chain says that a watcher has got, on any server.
+    fn progress_of(&self, duty: Duty) -> Result<Option<Position>> {
+        Ok(self.teller.log.latest_on(duty.progress_topic)?.map(|it| Position(it.count)))
+    }
+
     fn run(mut self, stopping: &mpsc::Receiver<()>) {
         let mut pause = Duration::ZERO;
         let mut is_last = false;
@@ -96,7 +125,7 @@ impl Watcher {
             };
             let failure = outcome.err().map(|error| format!("{error:#}"));
             let refusal = self.backlog.cause().or(self.teller.digests.refusal());
-            self.state.health.note("alerting", failure.as_deref().or(refusal));
+            self.state.health.note(self.duty.task, failure.as_deref().or(refusal));
         }
     }
 
@@ -111,18 +140,17 @@ impl Watcher {
         if !state.leads.load(Relaxed) {
             return Ok(true);
         }
-        let known = self
-            .teller
-            .log
-            .latest_on(PROGRESS_TOPIC)?
-            .map_or(Position::ZERO, |progress| Position(progress.count));
+        let known = self.progress_of(self.duty)?.unwrap_or_default();
         (self.judged_to, self.recorded.0) = (self.judged_to.max(known), known);
-        let of_conflicts = self.tell_conflicts();
-        self.teller.log.help_index(&turn())?;
+        let is_main = self.duty.runs == MAIN.runs;
+        let of_conflicts = if is_main { self.tell_conflicts() } else { Ok(()) };
+        if is_main {
+            self.teller.log.help_index(&turn())?;
+        }
         let of_backlog = self.retry(&turn()).and(self.end_waits(&turn()));
         let of_runs = self.judge_runs(&turn());
         let of_digests = self.teller.send_digests(&turn());
-        let of_objectives = self.judge_objectives(&turn());
+        let of_objectives = if is_main { self.judge_objectives(&turn()) } else { Ok(true) };
         if self.told_to() > self.recorded.0
             && (is_last || self.recorded.1.elapsed() > PROGRESS_EVERY)
         {
@@ -184,8 +212,8 @@ impl Watcher {
     }
 
     fn write_progress(&mut self) -> Result<()> {
-        let progress =
-            Admin { topic: PROGRESS_TOPIC.into(), count: self.told_to().0, ..Admin::default() };
+        let topic = self.duty.progress_topic.into();
+        let progress = Admin { topic, count: self.told_to().0, ..Admin::default() };
         self.teller.log.record(Action::Watch, progress)?;
         self.recorded = (self.told_to(), Instant::now());
         Ok(())
@@ -197,17 +225,19 @@ impl Watcher {
             return Ok(true);
         }
         let mut telling = Telling::to(&self.teller.destinations);
-        let page = self.teller.log.sealed_after(self.judged_to, Time(0))?;
-        for (position, id) in &page {
+        let page = self.teller.log.sealed_after(self.judged_to)?;
+        for Sealed { seal, id, size } in &page {
             if telling.failures.iter().all(Option::is_some)
                 || (!telling.has_failed() && interrupted())
             {
                 break;
             }
-            self.teller.judge_seal(id, &mut telling)?;
-            self.put_aside(*position, id, &mut telling);
+            if *size == self.duty.runs {
+                self.teller.judge_seal(id, &mut telling)?;
+                self.put_aside(*seal, id, &mut telling);
+            }
             if !telling.has_failed() {
-                self.judged_to = *position;
+                self.judged_to = *seal;
             }
         }
         telling.failures.into_iter().flatten().next().map_or(Ok(page.is_empty()), Err)

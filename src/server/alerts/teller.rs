@@ -29,7 +29,7 @@ const AFTER_REFUSAL: Duration = Duration::from_secs(60);
 pub(super) struct Teller {
     state: Arc<ServerState>,
     pub log: AuditLog,
-    pub rules: Rules,
+    pub rules: Arc<Rules>,
     pub destinations: Vec<Destination>,
     pub waiting: Waiting,
     pub digests: Digests,
@@ -65,7 +65,7 @@ impl Teller {
     pub fn new(
         state: Arc<ServerState>,
         log: AuditLog,
-        rules: Rules,
+        rules: Arc<Rules>,
         destinations: Vec<Destination>,
     ) -> Self {
         let (waiting, digests) = Default::default();
