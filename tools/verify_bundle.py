@@ -560,13 +560,16 @@ class Census:
         self.met: set[int] = set()
         self.latest = 0
 
+    def excludes(self, revision: Message) -> bool:
+        start, end = revision.time(13), revision.time(14)
+        return bool(start and end and (end < self.since or start >= self.until))
+
     def add_other(self, latest: int) -> None:
         members: set[int] = set()
         for number, (at, seal) in enumerate(read_revisions(latest, self.records), 1):
             self.shown.add(at)
             apply_revision(members, number, at, seal)
-            start, end = seal.time(13), seal.time(14)
-            if not (start and end and (end < self.since or start >= self.until)):
+            if not self.excludes(seal):
                 check_digest(members, at, seal, self.records)
                 self.claimed |= members
         self.elsewhere |= dict.fromkeys(members, latest)
@@ -612,16 +615,25 @@ class Census:
 
     def was_chained_outside(self, run: Seal) -> bool:
         sent = (self.records[p] for p in run.members if self.records[p].kind in (SPAN, LOG))
-        return not any(self.since <= record.time < self.until for record in sent)
+        is_within = any(self.since <= record.time < self.until for record in sent)
+        return not is_within and not self.excludes(run.revisions[-1][1])
+
+    def is_bordered(self, dating: Dating, size: int) -> bool:
+        """Whether outsiders' clocks, and not only the store's, put the period in the stretch."""
+        first, end = self.census["first"], self.census["end"]
+        needed = min(self.until, max(dating.own) - HOUR)
+        opens = any(signed >= first and at < self.since for signed, at in dating.marks)
+        closes = any(signed <= end and at >= needed for signed, at in dating.marks)
+        return bool((first == 0 or opens) and (end == size or closes))
 
 
 def check_population(
-    bundle: ZipFile, head: Checkpoint, stated: Json, census: Census, runs: dict[int, Json]
+    census: Census, head: Checkpoint, dating: Dating, created: int, runs: dict[int, Json]
 ) -> Json:
     """What a census that holds has shown. `runs` has the listed ones, by their latest seals."""
-    census.check(bundle, head, stated["as_of"])
     outside = (run for run in census.runs if census.was_chained_outside(run))
     proof = {
+        "borders_attested": census.is_bordered(dating, head.size) if dating.own else None,
         "records": census.census["end"] - census.census["first"],
         "erased": census.counts["erased"],
         "loose_logs": census.counts["loose_logs"],
@@ -629,8 +641,8 @@ def check_population(
         "happened_outside": [{"record": at} for at in sorted(census.met)],
     }
     # A store that was rolled back can still give a sound bundle of an earlier day.
-    is_outdated = stated["created"] < census.until < time.time_ns()
-    return {"complete": not is_outdated, "proof": proof}
+    is_outdated = created < census.until < time.time_ns()
+    return {"complete": proof["borders_attested"] is not False and not is_outdated, "proof": proof}
 
 
 def verify_bundle(bundle: ZipFile, trusted: Trusted) -> Json:
@@ -662,8 +674,9 @@ def verify_bundle(bundle: ZipFile, trusted: Trusted) -> Json:
     population = {name: stated.get(name) for name in ("omitted", "narrowed", "since", "until")}
     population |= {"complete": False, "as_of": contents["created"], "proof": None}
     if stated and not stated["narrowed"]:
-        times = {"created": created, "as_of": max([created, *(at - HOUR for at in dating.own)])}
-        population |= check_population(bundle, head, times, Census(stated, sealed, records), runs)
+        census = Census(stated, sealed, records)
+        census.check(bundle, head, max([created, *(at - HOUR for at in dating.own)]))
+        population |= check_population(census, head, dating, created, runs)
     return {
         "records": len(records),
         "origin": head.origin,
@@ -707,6 +720,8 @@ def describe(verdict: Json) -> Iterator[str]:
         yield f"  NARROWED by a query: its signer counts {population['omitted']!a} runs left out"
     else:
         yield f"  every run of the period: {'proved' if population['complete'] else 'NOT PROVED'}"
+    if proof and proof["borders_attested"] is False:
+        yield "  its proof begins or ends where no outsider of those given dates the log"
     if proof:
         yield f"  chained in it, erased: {proof['erased']}; logs in no run: {proof['loose_logs']}"
         yield f"  of the period, chained outside it: {proof['chained_outside']!a}"

@@ -81,8 +81,9 @@ fn population(proven: &Proven, is_intact: bool) -> PopulationVerdict {
     let until = stated.and_then(|it| it.until);
     // A store that was rolled back can still give a sound bundle of an earlier day.
     let is_outdated = until.is_some_and(|until| as_of < until && until < Time::now());
+    let is_proved = proven.census.as_ref().is_some_and(|it| it.borders_attested != Some(false));
     PopulationVerdict {
-        complete: is_intact && proven.census.is_some() && !is_outdated,
+        complete: is_intact && is_proved && !is_outdated,
         omitted: stated.filter(|it| it.narrowed || proven.census.is_some()).map(|it| it.omitted),
         narrowed: stated.map(|it| it.narrowed),
         since: stated.and_then(|it| it.since),

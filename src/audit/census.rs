@@ -7,6 +7,7 @@ use std::ops::{ControlFlow, Range};
 use anyhow::{Context, Result, ensure};
 
 use super::AuditLog;
+use super::stretch::is_cheap;
 use crate::bundle::{Census, Encoded, OtherRun, Population, write_header};
 use crate::chain::format::admin::Action;
 use crate::chain::format::{Admin, Audit};
@@ -17,9 +18,6 @@ use crate::text::Time;
 
 /// The records that are read in one snapshot.
 const RECORDS_TOGETHER: u64 = 4_096;
-/// A census goes on to the end of the log if that adds no more records than it has, or than this.
-/// It then also covers the runs of the period that were chained late.
-const FREE_RECORDS: u64 = 10_000;
 
 /// What a census is taken of.
 pub struct CensusOrder<'o> {
@@ -74,26 +72,6 @@ struct Other {
     was_chained_within: bool,
 }
 
-fn time_at(chain: &Snapshot, position: Position) -> Result<Time> {
-    let header = chain.headers(&[position])?.pop();
-    Ok(Time(header.ok_or_else(|| Problem::at(position, "its header is malformed"))?.1.time))
-}
-
-/// A position with a record from `time` on, and an earlier one before it. The clock may have jumped,
-/// so there may be several.
-fn first_from(chain: &Snapshot, time: Time) -> Result<Position> {
-    let (mut low, mut high) = (0, chain.size()?);
-    while low < high {
-        let middle = low.midpoint(high);
-        (low, high) = if time_at(chain, Position(middle))? < time {
-            (middle + 1, high)
-        } else {
-            (low, middle)
-        };
-    }
-    Ok(Position(low))
-}
-
 fn lines(chain: &Snapshot, positions: Range<Position>) -> Result<Vec<Line>> {
     let line = |record: Record| {
         let (position, body_hash) = (record.position, record.body_hash()?);
@@ -114,33 +92,6 @@ fn lines(chain: &Snapshot, positions: Range<Position>) -> Result<Vec<Line>> {
 }
 
 impl AuditLog {
-    /// The records that were chained in a search's period, and as many more on each side as it takes
-    /// to reach each of these runs.
-    pub fn stretch_for(&mut self, search: &Search, ids: &[String]) -> Result<Range<Position>> {
-        self.read(|view, chain, _| {
-            let at = |time: Option<Time>| time.map(|time| first_from(chain, time)).transpose();
-            let mut first = at(search.since)?.unwrap_or_default();
-            let mut end = at(search.until)?.unwrap_or(chain.end()?).max(first);
-            for id in ids {
-                let located = view.number(id)?.map(|run| view.positions(run)).transpose()?;
-                let members = located.unwrap_or_default().members;
-                match members.iter().find(|&&member| member >= first) {
-                    Some(&next) => end = end.max(next + 1),
-                    None => first = members.last().copied().unwrap_or(first),
-                }
-            }
-            // A bundle of erased runs alone still needs a record to prove.
-            end = end.max(Position(1));
-            first = first.min(end.previous().unwrap_or_default());
-            while let Some(before) = first.previous()
-                && Some(time_at(chain, before)?) >= search.since
-            {
-                first = before;
-            }
-            Ok(first..end)
-        })
-    }
-
     /// The runs of a search's period that are not among these, whatever its query.
     pub fn count_others(&mut self, search: &Search, ids: &[String]) -> Result<Totals> {
         self.read(|view, _, _| {
@@ -152,8 +103,9 @@ impl AuditLog {
     /// Writes the headers to `out`.
     pub fn take_census(&mut self, order: &CensusOrder, out: &mut dyn Write) -> Result<TakenCensus> {
         let Range { start: first, end: needed } = order.stretch;
-        let is_cheap = order.size - needed.0 <= needed.since(first).max(FREE_RECORDS);
-        let mut end = if is_cheap { Position(order.size) } else { needed };
+        // Going on to the end of the log also covers the runs of the period that were chained late.
+        let goes_on = is_cheap(order.size - needed.0, &order.stretch);
+        let mut end = if goes_on { Position(order.size) } else { needed };
         let mut taker = Taker::new(self, order, end)?;
         let (mut header_bytes, mut chained_before) = (0, None);
         let borders = Census::with_borders(first, end, order.size);
@@ -171,6 +123,30 @@ impl AuditLog {
         ensure!(end >= needed, "runs were renamed or erased meanwhile; export again");
         Ok(TakenCensus { header_bytes, chained_before, ..taker.finish(first..end)? })
     }
+}
+
+/// The most runs of a stretch that can have been erased with their ids. An erasure is a record for
+/// each run whose id is kept, and then one that lists the positions and counts the runs.
+fn forgotten_runs(
+    erasures: &[(Position, Time, Admin)],
+    stretch: &Range<Position>,
+    chain: &Snapshot,
+) -> Result<u64> {
+    let (mut forgotten, mut named) = (0, 0);
+    for (.., erasure) in erasures {
+        named += erasure.runs.len() as u64;
+        if erasure.erased.is_empty() {
+            continue;
+        }
+        let unnamed = erasure.count.saturating_sub(std::mem::take(&mut named));
+        let within =
+            Position::list(&erasure.erased).filter(|at| unnamed > 0 && stretch.contains(at));
+        // One that took only the ids of runs that were erased before has counted those again.
+        let headers = chain.headers(&Vec::from_iter(within))?;
+        let sent = headers.iter().filter(|(_, it)| matches!(it.kind(), Kind::Span | Kind::Log));
+        forgotten += unnamed.min(sent.count() as u64);
+    }
+    Ok(forgotten)
 }
 
 /// A census that is being taken.
@@ -279,6 +255,7 @@ impl<'t> Taker<'t> {
             let [start, end] = run.period;
             (run.id.clone(), OtherRun { record: latest(run), start, end })
         };
+        let forgotten = forgotten_runs(&self.erasures, &stretch, &chain)?;
         let mut erasures = self.erasures;
         erasures.retain(|(.., it)| Position::list(&it.erased).any(|at| stretch.contains(&at)));
         Ok(TakenCensus {
@@ -292,11 +269,7 @@ impl<'t> Taker<'t> {
             further_ids: further.into_iter().map(|run| run.id).collect(),
             seals: others.iter().flat_map(|run| &run.revisions).copied().collect(),
             former_members: others.iter().flat_map(|run| &run.claimed).copied().collect(),
-            forgotten: erasures
-                .iter()
-                .filter(|(.., it)| it.runs.is_empty())
-                .map(|(.., it)| it.count)
-                .sum(),
+            forgotten,
             erasures: erasures.into_iter().map(|(at, time, it)| (at, time, it.count)).collect(),
             happened_outside: others
                 .iter()

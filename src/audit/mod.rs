@@ -29,6 +29,7 @@ mod seal;
 mod serving;
 mod session;
 mod status;
+mod stretch;
 mod tokens;
 mod verify;
 mod watch;

@@ -12,7 +12,7 @@ use crate::model::Chained;
 use crate::text::Time;
 
 /// How far the clocks of the store and of an outsider may differ.
-pub(super) const CLOCK_SLACK: Duration = Duration::from_secs(3_600);
+pub const CLOCK_SLACK: Duration = Duration::from_secs(3_600);
 
 /// A line of `attestations.jsonl`: an earlier checkpoint, and the proof that the bundle's extends it.
 #[derive(Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub struct Dated {
     pub own: Attested,
     /// The size of the largest checkpoint that a witness has cosigned, and when it did.
     pub witnessed: Option<(u64, Time)>,
+    /// The size and the time of each.
+    pub(super) signatures: Vec<(u64, Time)>,
     /// By ascending size.
     marks: Vec<Mark>,
 }
@@ -88,11 +90,13 @@ impl Dated {
         let (size, attested) = (attestation.checkpoint.size, trusted.check(attestation)?);
         self.witnessed =
             self.witnessed.max(attested.cosignatures.first().map(|it| (size, it.time)));
-        self.marks.extend(attested.times().map(|time| Mark { size, latest: time, earliest: time }));
+        self.signatures.extend(attested.times().map(|time| (size, time)));
         Ok(attested)
     }
 
     fn in_order(mut self) -> Self {
+        let mark = |&(size, time)| Mark { size, latest: time, earliest: time };
+        self.marks = self.signatures.iter().map(mark).collect();
         self.marks.sort_by_key(|mark| mark.size);
         for at in 1..self.marks.len() {
             self.marks[at].latest = self.marks[at].latest.max(self.marks[at - 1].latest);
@@ -122,7 +126,7 @@ impl Dated {
         }
         if let Some(signed) = self.own.times().min().filter(|it| created.since(*it) > CLOCK_SLACK) {
             lacks.push(format!(
-                "it was signed at {} UTC, long before the bundle was made, so the log may have been rolled back",
+                "it was signed at {} UTC, long before the bundle was made, so the log was rolled back, or the store's clock is fast",
                 signed.to_seconds()
             ));
         }

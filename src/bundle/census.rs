@@ -24,11 +24,14 @@ pub struct Checked {
     pub bytes: u64,
     /// It covers what was chained before this time. Null if it goes to the checkpoint.
     pub chained_before: Option<Time>,
+    /// Outsiders' signatures show that the stretch covers the period. Null if none was given, so
+    /// that this rests on the store's clock.
+    pub borders_attested: Option<bool>,
     /// Spans and logs that were chained in the period, and have been erased.
     pub erased: u64,
     /// Logs that were chained in the period, and that no seal names.
     pub loose_logs: u64,
-    /// The bundle's runs of which nothing was chained in the period.
+    /// The period's runs of which nothing was chained in it.
     pub chained_outside: Vec<String>,
     /// Runs that were chained in the period, and happened at another time.
     pub happened_outside: Vec<OtherRun>,
@@ -117,7 +120,9 @@ impl Taking<'_> {
         let is_within = |run: &Sealed| {
             self.records.sent(run).iter().any(|(_, it)| self.population.holds(Time(it.time)))
         };
-        let outside = self.listed.iter().filter(|(_, sealed)| !is_within(sealed));
+        let outside = self.listed.iter().filter(|(_, sealed)| {
+            !is_within(sealed) && !self.population.excludes(sealed.latest().1)
+        });
         Ok(Checked {
             records: end.since(first),
             chained_outside: outside.map(|(run, _)| run.correlation_id.clone()).collect(),

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::chain::Position;
 
 pub use archive::Bundle;
-pub use attested::{Dated, LateRun};
+pub use attested::{CLOCK_SLACK, Dated, LateRun};
 pub use census::{Checked as CheckedCensus, OtherRun, write_header};
 pub use entry::{Encoded, Entry};
 pub use population::{Census, Population};

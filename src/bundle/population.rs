@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Encoded;
+use super::attested::CLOCK_SLACK;
 use crate::chain::format::Audit;
 use crate::chain::{Hash, Position};
 use crate::text::Time;
@@ -38,7 +39,12 @@ pub struct Census {
 impl Population {
     /// Whether a revision of a seal shows that its run is not of the period.
     pub fn excludes(&self, revision: &Audit) -> bool {
-        Time::known(revision.start).zip(Time::known(revision.end)).is_some_and(|(start, end)| {
+        self.is_apart_from([revision.start, revision.end].map(Time::known))
+    }
+
+    /// Whether a run's start and end show that it is not of the period.
+    pub fn is_apart_from(&self, [start, end]: [Option<Time>; 2]) -> bool {
+        start.zip(end).is_some_and(|(start, end)| {
             self.since.is_some_and(|since| end < since)
                 || self.until.is_some_and(|until| start >= until)
         })
@@ -51,9 +57,58 @@ impl Population {
 }
 
 impl Census {
+    /// Whether outsiders' signatures show that the stretch covers the period, whatever the store's
+    /// clock said. `signatures` has each one's size and time, and `own` is that on the bundle's
+    /// checkpoint, which has `size` records.
+    pub fn is_bordered(
+        &self,
+        Population { since, until, .. }: &Population,
+        signatures: &[(u64, Time)],
+        (size, own): (u64, Time),
+    ) -> bool {
+        let lately = own.minus(CLOCK_SLACK);
+        let opens = |&(size, time): &(u64, Time)| size >= self.first.0 && Some(time) < *since;
+        let closes = |&(size, time): &(u64, Time)| {
+            size <= self.end.0 && time >= until.map_or(lately, |until| until.min(lately))
+        };
+        (self.first == Position::ZERO || signatures.iter().any(opens))
+            && (self.end.0 == size || signatures.iter().any(closes))
+    }
+
     /// The positions of the headers: the stretch, and a record on each side of it, whose times show
     /// that it reaches far enough.
     pub fn with_borders(first: Position, end: Position, size: u64) -> std::ops::Range<u64> {
         first.0.saturating_sub(1)..end.0.saturating_add(1).min(size)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn only_an_outsider_or_an_end_of_the_log_borders_a_stretch() {
+        let day = |days: u32| Time(0).plus(days * Duration::from_secs(86_400));
+        let (since, until) = (Some(day(10)), Some(day(20)));
+        let population = Population { since, until, narrowed: false, omitted: 0, census: None };
+        // The stretch in a log of 100 records, and the size and day of each earlier signature.
+        for (first, end, signed, is_bordered) in [
+            (0, 100, vec![], true),
+            (30, 100, vec![(30, 9)], true),
+            (31, 100, vec![(30, 9)], false),
+            (30, 100, vec![(30, 10)], false),
+            (0, 60, vec![(60, 20)], true),
+            (0, 59, vec![(60, 20)], false),
+            (0, 60, vec![(60, 19)], false),
+            (30, 60, vec![(35, 9), (55, 21)], true),
+        ] {
+            let (first, end, previous) = (Position(first), Position(end), Encoded(Hash::default()));
+            let census = Census { first, end, previous, proof: Vec::new(), others: Vec::new() };
+            let signatures = Vec::from_iter(signed.iter().map(|&(size, days)| (size, day(days))));
+            let found = census.is_bordered(&population, &signatures, (100, day(30)));
+            assert_eq!(found, is_bordered, "{first}..{end} by {signed:?}");
+        }
     }
 }

@@ -66,8 +66,13 @@ impl Attestation {
 
     /// The earliest time that any of its signatures states, unchecked. `None` if it is bare.
     pub fn stated_time(&self) -> Option<Time> {
+        self.stated_times().min()
+    }
+
+    /// The time of each signature, unchecked.
+    pub fn stated_times(&self) -> impl Iterator<Item = Time> {
         let cosigned = self.checkpoint.note.cosignatures().map(|(_, time)| time);
-        cosigned.chain(self.timestamp.as_ref().map(|timestamp| timestamp.time)).min()
+        cosigned.chain(self.timestamp.as_ref().map(|timestamp| timestamp.time))
     }
 
     pub fn problem(&self, what: impl ToString) -> Problem {

@@ -124,7 +124,9 @@ impl<'e> Evidence<'e> {
             request.checkpoints.iter().map(extension).collect()
         })?;
         // The last one shows how far the log is witnessed, should no witness have answered just now.
-        let attestations = BTreeSet::from_iter(log.attestation_before(Position(checkpoint.size))?);
+        let mut attestations =
+            BTreeSet::from_iter(log.attestation_before(Position(checkpoint.size))?);
+        attestations.extend(choice.proof.iter().flat_map(|proof| &proof.attestations));
         let writer = bundle::Writer::new(out)?;
         let mut records = Records { writer, checkpoint, wanted_links: BTreeSet::new() };
         log.proving(|prover| {

@@ -10,10 +10,10 @@ use super::{Format, Request};
 use crate::audit::{
     AuditLog, CensusOrder, Duplicates, Mentions, Mistake, Outsiders, Reply, TakenCensus,
 };
-use crate::bundle::Population;
-use crate::chain::{Attestation, WitnessKey};
+use crate::bundle::{CLOCK_SLACK, Population};
+use crate::chain::{Attestation, Position, WitnessKey};
 use crate::index::{Field, Query, Search, Totals};
-use crate::text::{Time, count};
+use crate::text::{Time, count, duration};
 
 /// What an export is of.
 pub(super) struct Choice {
@@ -41,6 +41,10 @@ pub(super) struct Proof {
     pub headers: Option<Spool>,
     /// Of all that is in the bundle for its sake alone, once the records are written.
     pub bytes: u64,
+    /// The attestations near its borders.
+    pub attestations: Vec<Position>,
+    /// Outsiders have signed the bundle, and their signatures do not show where the period lies.
+    pub is_unbordered: bool,
 }
 
 impl Choice {
@@ -69,8 +73,8 @@ impl Choice {
         let Totals { runs: omitted, failed, doubtful } =
             if narrowed { log.count_others(search, &ids)? } else { Totals::default() };
 
-        let stretch =
-            (is_bundle && !narrowed).then(|| log.stretch_for(search, &ids)).transpose()?;
+        let stretch = || log.stretch_for(search, &ids, !outsiders.is_empty());
+        let stretch = (is_bundle && !narrowed).then(stretch).transpose()?;
         if is_writable {
             log.seal_where(|view, run| {
                 let is_within = |it| stretch.as_ref().is_some_and(|stretch| stretch.contains(it));
@@ -104,18 +108,38 @@ impl Choice {
             let order = CensusOrder { population, ids: &choice.ids, stretch, size };
             let mut headers = Spool::new(folder)?;
             let taken = log.take_census(&order, &mut headers.0)?;
-            choice.prove(taken, headers);
+            let borders = log.border_attestations(search, taken.census.end)?;
+            choice.prove(taken, headers, borders);
         }
         Ok(choice)
     }
 
-    fn prove(&mut self, taken: TakenCensus, headers: Spool) {
+    fn prove(&mut self, taken: TakenCensus, headers: Spool, borders: Vec<(Position, Attestation)>) {
         self.ids.extend(taken.further_ids.iter().cloned());
         // A record that was being written as the export began may be a little older than that.
         let is_within = |time: &Time| self.population.until.is_none_or(|until| *time < until);
         self.as_of = self.as_of.min(taken.chained_before.filter(is_within).unwrap_or(self.as_of));
         self.population.census = Some(taken.census.clone());
-        self.proof = Some(Proof { bytes: taken.header_bytes, taken, headers: Some(headers) });
+        let signatures = Vec::from_iter(borders.iter().flat_map(|(_, attestation)| {
+            attestation.stated_times().map(|time| (attestation.checkpoint.size, time))
+        }));
+        let is_unbordered = self.head.stated_times().max().is_some_and(|own| {
+            !taken.census.is_bordered(
+                &self.population,
+                &signatures,
+                (self.head.checkpoint.size, own),
+            )
+        });
+        self.warnings.extend(is_unbordered.then(|| {
+            "no outsider signed the log just before the period or just after it, so an auditor will not find the bundle complete; a longer period may be".to_owned()
+        }));
+        self.proof = Some(Proof {
+            bytes: taken.header_bytes,
+            taken,
+            headers: Some(headers),
+            attestations: borders.into_iter().map(|(position, _)| position).collect(),
+            is_unbordered,
+        });
     }
 }
 
@@ -170,5 +194,10 @@ fn signed_head(log: &mut AuditLog, outsiders: &Outsiders) -> Result<(Attestation
     anchored.conflict().map_or(Ok(()), Err).context("nothing was exported")?;
     let warn =
         |fault| format!("{fault}; an auditor who requires its signature will refuse this bundle");
-    Ok((anchored.attestation, anchored.replies.iter().filter_map(Reply::fault).map(warn).collect()))
+    let ahead = anchored.attestation.stated_time().map(|signed| Time::now().since(signed));
+    let of_clock = ahead
+        .filter(|ahead| *ahead > CLOCK_SLACK)
+        .map(|ahead| format!("this machine's clock is {} ahead of an outsider's", duration(ahead)));
+    let faults = anchored.replies.iter().filter_map(Reply::fault).chain(of_clock);
+    Ok((anchored.attestation, faults.map(warn).collect()))
 }

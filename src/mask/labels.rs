@@ -27,6 +27,10 @@ pub(super) const PEOPLE: [&str; 16] = [
     "shipping",
 ];
 
+/// What it is called if it is whoever wrote or handles something.
+pub(super) const ACTORS: [&str; 6] =
+    ["reporter", "requester", "assignee", "organizer", "attendee", "approver"];
+
 struct Label {
     kind: Kind,
     /// A pattern for the last words of a name, in small letters. Any space in it may be missing.
@@ -60,7 +64,7 @@ pub(super) const DATE: &str = concat!(
     r"|\p{L}{3,9}\.? [0-9]{1,2}(?:st|nd|rd|th)?,? [0-9]{4}",
 );
 
-const LABELS: [Label; 27] = [
+const LABELS: [Label; 28] = [
     field(Kind::Card, "card (?:number|no|num|nr)|pan|cc (?:number|num)|karten nummer", values::is_card_number),
     field(
         Kind::Cvv,
@@ -117,6 +121,8 @@ const LABELS: [Label; 27] = [
         "(?:customer|passenger|travell?er|recipient|payee|payer|beneficiary|patient|guest|buyer)s?|(?:display|real) name",
         values::is_full_name,
     ),
+    // A vCard's formatted name.
+    field(Kind::Name, "fn", values::is_full_name).alone(),
     field(Kind::Name, "name (?:family|given)", values::is_capitalised_name),
     field(
         Kind::Address,

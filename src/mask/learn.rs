@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde_json::{Map, Value as Json};
 
 use super::known::Known;
-use super::labels::{self, Labels, PEOPLE};
+use super::labels::{self, ACTORS, Labels, PEOPLE};
 use super::questions::Question;
 use super::{Decoded, Kind, Masker, forms, ids, placeholder, tables, values};
 use crate::text::{json, singular, words};
@@ -157,15 +157,17 @@ impl<'m> Learner<'m> {
         let is_listed = self.masker.is_listed(name);
         let is_address =
             wants(Kind::Address) && Labels::of(name).kinds().any(|it| it == Kind::Address);
-        let is_person =
-            wants(Kind::Name) && members.contains_key("name") && is_person(name, members);
+        let is_name = |member: &String| member.eq_ignore_ascii_case("name");
+        let is_person = wants(Kind::Name)
+            && members.keys().any(is_name)
+            && (is_person(name, members) || self.masker.is_another_user(members));
         for (member, value) in members {
             if is_listed {
                 self.keep_all(Kind::Listed, value);
             }
             let Some(text) = value.as_str() else { continue };
             if is_person
-                && member == "name"
+                && is_name(member)
                 && values::is_capitalised_name(text)
                 && !members.contains_key("price")
             {
@@ -176,6 +178,18 @@ impl<'m> Learner<'m> {
             {
                 self.keep(Kind::Address, text);
             }
+        }
+    }
+
+    /// A bare `name` is a person's if another of the fields is personal.
+    fn read_record(&mut self, fields: &[(&str, &str)]) {
+        let is_wanted = self.masker.kinds.contains(&Kind::Name);
+        let name = fields.iter().find(|(label, _)| label.eq_ignore_ascii_case("name"));
+        if let Some((_, name)) = name.filter(|(_, name)| is_wanted && values::is_full_name(name))
+            && fields.iter().any(|(label, _)| is_personal(label))
+            && fields.iter().all(|(label, _)| !label.eq_ignore_ascii_case("price"))
+        {
+            self.keep(Kind::Name, name);
         }
     }
 
@@ -233,8 +247,12 @@ impl<'m> Learner<'m> {
             self.keep_ids(text, |place| names.say_id(text, place));
         }
         masker.find_named(text, &mut |kind, place| self.keep(kind, &json::unescape(&text[place])));
-        for (column, cell) in tables::cells(text) {
-            self.read_labelled(column, &cell.into());
+        for row in tables::rows(text) {
+            row.iter().for_each(|&(column, cell)| self.read_labelled(column, &cell.into()));
+            self.read_record(&row);
+        }
+        if masker.kinds.contains(&Kind::Name) {
+            tables::fields(text).windows(2).for_each(|neighbours| self.read_record(neighbours));
         }
         let decoded = Decoded::new(text);
         // The others are found by their form, wherever they stand.
@@ -352,17 +370,20 @@ fn full_name<'n>(object: &str, member: &'n str, is_card: bool) -> Cow<'n, str> {
 
 /// Whether an object is about a person, by what it is called or by what else it holds.
 fn is_person(name: &str, members: &Map<String, Json>) -> bool {
-    let is_personal = |member: &String| {
-        ["email", "userid", "customerid"].iter().any(|end| words(member).concat().ends_with(end))
-            || Labels::of(member).kinds().any(|kind| {
-                matches!(
-                    kind,
-                    Kind::Phone | Kind::Address | Kind::BirthDate | Kind::Identity | Kind::Cvv
-                )
-            })
-    };
-    words(name).iter().any(|word| PEOPLE.contains(&singular(word).as_str()))
-        || members.keys().any(is_personal)
+    let is_of_people = |word: &str| PEOPLE.contains(&word) || ACTORS.contains(&word);
+    words(name).iter().any(|word| is_of_people(&singular(word)))
+        || members.keys().any(|member| is_personal(member))
+}
+
+/// Whether only a person's record has a field of this name.
+fn is_personal(label: &str) -> bool {
+    ["email", "userid", "customerid"].iter().any(|end| words(label).concat().ends_with(end))
+        || Labels::of(label).kinds().any(|kind| {
+            matches!(
+                kind,
+                Kind::Phone | Kind::Address | Kind::BirthDate | Kind::Identity | Kind::Cvv
+            )
+        })
 }
 
 /// The words on both sides of a code or credential that ingest removed.

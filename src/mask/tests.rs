@@ -304,6 +304,13 @@ fn a_label_counts_where_it_stands_apart_from_its_value() {
         (&display, json!({"name": [{"family": "Whitlock", "given": ["Ann"]}]}), "Whitlock"),
         (&display, json!({"SSN__c": "123456789", "payee": "Ann Whitlock"}), "Whitlock"),
         (&display, json!("- **Name:** Ann Whitlock\n- **Passport**: X1234567"), "Whitlock"),
+        (&display, json!("User(id=7, name='Ann Whitlock', email='a@example.com')"), "Whitlock"),
+        (&display, json!("<u><name>Ann Whitlock</name><phone>1</phone></u>"), "Whitlock"),
+        (&display, json!("- user_id: u-1\n  name: Ann Whitlock"), "Whitlock"),
+        (&display, json!("name,plan,email\nAnn Whitlock,gold,a@example.com"), "Whitlock"),
+        (&display, json!({"Name": "Ann Whitlock", "Email": "a@example.com"}), "Whitlock"),
+        (&display, json!({"reporter": {"name": "Ann Whitlock"}}), "Whitlock"),
+        (&display, json!("BEGIN:VCARD\nFN:Ann Whitlock\nEND:VCARD"), "Whitlock"),
         (&display, json!("Please refund it. — Zoë Müller"), "Müller"),
     ] {
         let masked = together(masker, data).to_string();
@@ -316,6 +323,7 @@ fn a_label_counts_where_it_stands_apart_from_its_value() {
         ),
         (&at_ingest(), json!("order_id,total\n4532015112830366,20")),
         (&display, json!("Reservation DF89BM is a round-trip flight in basic economy")),
+        (&display, json!("Item(name='Desk Lamp', sku='L-1')\nuser_id,name,price\n7,Desk Lamp,20")),
         (&display, json!("Items:\n- Name: Desk Lamp\n- Price: 20\nRefund 2 Hard Drive units")),
     ] {
         assert_eq!(together(masker, data.clone()), data);

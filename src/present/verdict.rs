@@ -133,7 +133,13 @@ fn population(it: &PopulationVerdict) -> Vec<Line> {
         format!("it was made at {as_of} UTC, before its period ended, and has no later run")
     });
     let notes = unfinished.into_iter().chain(differences(proof));
-    [(Checked, proved)].into_iter().chain(notes.map(|what| (Note, what))).collect()
+    let first = if proof.borders_attested == Some(false) {
+        let why = "its proof begins or ends where no outsider of those given dates the log";
+        (Note, format!("runs {period} may be left out: {why}"))
+    } else {
+        (Checked, proved)
+    };
+    [first].into_iter().chain(notes.map(|what| (Note, what))).collect()
 }
 
 /// Where the period by the senders' clocks and that by the time of chaining differ.

@@ -145,6 +145,46 @@ fn a_run_that_is_written_long_after_it_happened_is_named_even_if_the_clock_was_s
 }
 
 #[test]
+#[ignore = "needs RUNPROOF_TEST_FAKETIME, RUNPROOF_TEST_PYTHON, RUNPROOF_TEST_NODE_MODULES, Chromium and OpenSSL"]
+fn a_period_is_complete_only_if_a_witness_dates_where_its_proof_begins() {
+    let (outsiders, sandbox) = (Outsiders::start("p256"), Sandbox::new());
+    for (number, days_ago) in [(1, 90), (2, 50), (3, 40)] {
+        sandbox.write("input", request(&run(number, days_ago)));
+        sandbox.on_day(-days_ago as i32, &["import", "input"]).exits(0);
+        outsiders.serve(&sandbox, "");
+        let settings = outsiders.settings();
+        sandbox.configure(&settings[..settings.find("[timestamps]").unwrap()]);
+        outsiders.shift(-days_ago as i32);
+        sandbox.on_day(-days_ago as i32, &["anchor"]).exits(0);
+    }
+    outsiders.shift(0);
+    let since = rfc3339(now() - 60 * DAY);
+    let exported = sandbox.run(&["export", "--since", &since, "--out", "sound.zip"]).exits(0);
+    assert!(!exported.stderr.contains("warning"), "{exported:#?}");
+    // The key's holder can chain a record with an old time and begin the proof there, but no
+    // witness has signed the log up to it before the period.
+    sandbox.forge("sound.zip", "undated.zip", |files| {
+        change_lines(files, "attestations.jsonl", |lines| _ = lines.remove(0));
+    });
+    for verifier in Verifier::ALL {
+        let [sound, undated] =
+            ["sound.zip", "undated.zip"].map(|name| vec![name, "--witness", "witness.key"]);
+        let said = verifier.judge(&sandbox, &[sound, undated, vec!["undated.zip"]]);
+        let found = said.iter().map(|it| &it.json["population"]);
+        let found = found.map(|it| json!([it["complete"], it["proof"]["borders_attested"]]));
+        assert_eq!(
+            Value::from_iter(found),
+            json!([[true, true], [false, false], [true, null]]),
+            "{verifier:?}"
+        );
+    }
+    sandbox.run(&["verify", "undated.zip", "--witness", "witness.key"]).says("may be left out");
+
+    outsiders.shift(-1);
+    sandbox.run(&["export", "--out", "early.zip"]).exits(0).says("clock is 1 day");
+}
+
+#[test]
 #[ignore = "needs RUNPROOF_TEST_PYTHON, RUNPROOF_TEST_NODE_MODULES, Chromium and OpenSSL"]
 fn a_timestamp_holds_for_each_kind_of_authority_and_for_openssl() {
     let stranger = Outsiders::start("p256").certificate();

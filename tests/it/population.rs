@@ -9,7 +9,7 @@ use crate::bundles::disclosed;
 use crate::support::forging::{Files, change_contents, change_lines, lines_of};
 use crate::support::telemetry::{Span, nanos, now, request, rfc3339, root, span};
 use crate::support::verifiers::Verifier;
-use crate::support::{Sandbox, each, files_in, holds, list, project};
+use crate::support::{Agent, Call, Sandbox, each, files_in, holds, list, project};
 
 const DAY: i64 = 86_400_000;
 const MARCH: [&str; 4] = ["--since", "2026-03-01", "--until", "2026-03-31"];
@@ -245,6 +245,42 @@ fn an_erased_run_stays_in_its_period_and_is_counted() {
     sandbox.run(&["check"]).says("Not checked: 1 erased run.");
     sandbox.run(&["check", "gone"]).exits(2).says("were erased");
     sandbox.verify();
+}
+
+#[test]
+fn only_runs_that_were_erased_with_their_ids_are_said_to_be_in_no_count() {
+    let sandbox = quarter();
+    let warning = || {
+        export(&sandbox, "march.zip", &["--force"]);
+        let report = String::from_utf8(sandbox.unzip("march.zip").remove("report.html").unwrap());
+        let found = regex::Regex::new(r"Up to (\d+) runs? of the period").unwrap();
+        found.captures(&report.unwrap()).map(|groups| groups[1].to_owned())
+    };
+    assert_eq!(warning(), None);
+    for (id, forgotten) in [("gone", "1"), ("fine-1", "2")] {
+        sandbox.ok(&["erase", id, "--forget", "--yes", "--reason", "asked"]);
+        assert_eq!(warning().unwrap(), forgotten);
+    }
+}
+
+#[test]
+fn a_run_that_a_duplicate_brings_from_another_period_is_in_no_total() {
+    let refund = |id: &str, at: i64| {
+        let asked = json!({"order_id": "ORD-1", "amount": 700, "currency": "EUR"});
+        let call = Call::creating("issue_refund", "refunds", asked).keyed(id);
+        let agent = Agent::starting(id, "Refund ORD-1", at).with(json!({"user.id": "ann"}));
+        agent.calls(call).replies("It is refunded.")
+    };
+    let midnight = -DAY - 9 * 3_600_000;
+    let sandbox = Sandbox::with(
+        &[refund("february", midnight - 60_000), refund("march", midnight + 1)].concat(),
+    );
+    assert_eq!(export(&sandbox, "march.zip", &[])["runs"], 2);
+    let report = &sandbox.unzip("march.zip")["report.html"];
+    assert!(holds(report, "<b>1</b> run<") && holds(report, "Runs of other periods"));
+    assert!(holds(report, "</b> in 1 entry") && !holds(report, "in 2 entries"));
+    let proof = &sandbox.json(&["verify", "march.zip"])["population"]["proof"];
+    assert_eq!(proof["chained_outside"], json!(["march"]));
 }
 
 #[test]

@@ -1,9 +1,10 @@
 // Checks that a bundle leaves out no run of its period: step 8.
 
 /** @import { Bytes } from "./bytes.js" */
+/** @import { Attested, Mark } from "./dating.js" */
 /** @import { Checkpoint } from "./notes.js" */
 /** @import { Records, SealedRun } from "./records.js" */
-import { earlier, equal, later, need, readTime, showTime, unbase64 } from "./bytes.js";
+import { HOUR, earlier, equal, later, need, readTime, showTime, unbase64 } from "./bytes.js";
 import { Message } from "./protobuf.js";
 import { ADMIN, AUDIT, ERASURE, LOG, SPAN, applyRevision, checkDigest, linkOf, readRevisions, sentIn } from "./records.js";
 import { rangeRoot, readProof } from "./tree.js";
@@ -53,12 +54,30 @@ export class Census {
     readRevisions(latest, this.records).forEach((revision, index) => {
       this.#shown.add(revision.at);
       applyRevision(members, index + 1, revision);
-      const [start, end] = [revision.seal.time(13), revision.seal.time(14)];
-      if (start && end && (end < this.since || start >= this.until)) return;
+      if (this.#excludes(revision.seal)) return;
       checkDigest(members, revision, this.records);
       members.forEach((member) => this.#claimed.add(member));
     });
     members.forEach((member) => this.#elsewhere.set(member, latest));
+  }
+
+  /** @param {Message} revision */
+  #excludes(revision) {
+    const [start, end] = [revision.time(13), revision.time(14)];
+    return Boolean(start && end && (end < this.since || start >= this.until));
+  }
+
+  /**
+   * Whether outsiders' clocks, and not only the store's, put the period in the stretch.
+   * @param {Mark[]} marks
+   * @param {Attested} own
+   */
+  isBordered(marks, own) {
+    const { first, end } = this.stated;
+    const needed = earlier(this.until, own.times.reduce(later) - HOUR);
+    const opens = marks.some(({ size, earliest }) => size >= first && earliest < this.since);
+    const closes = marks.some(({ size, latest }) => size <= end && latest >= needed);
+    return (first === 0 || opens) && (end === own.size || closes);
   }
 
   /** @param {bigint} time */
@@ -113,7 +132,8 @@ export class Census {
     for (const run of this.runs) {
       need(positionsOf(run).some((at) => first <= at && at < end), `its census does not reach the run ${run.id}`);
     }
-    const outside = this.runs.filter((run) => !sentIn(run, this.records).some(({ time }) => this.#holds(time)));
+    const ofPeriod = this.runs.filter(({ revisions }) => !this.#excludes(revisions[revisions.length - 1].seal));
+    const outside = ofPeriod.filter((run) => !sentIn(run, this.records).some(({ time }) => this.#holds(time)));
     return {
       records: end - first,
       chained_before: chainedBefore || null,

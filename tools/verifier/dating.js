@@ -42,7 +42,7 @@ export async function readDating(zip, head, trusted, created) {
   need(own.cosignatures.length > 0 || trusted.witnesses.length === 0, `no witness of those given has cosigned its checkpoint, ${doubt}`);
   need(own.timestamp || trusted.authorities.length === 0, "its checkpoint has no timestamp by the authority given");
   for (const time of own.times) {
-    need(created - time <= HOUR, `its checkpoint was signed at ${showTime(time)}, long before it was made, ${doubt}`);
+    need(created - time <= HOUR, `its checkpoint was signed at ${showTime(time)}, long before it was made, so the log was rolled back, or the store's clock is fast`);
   }
 
   const marks = [...all, own].flatMap(({ size, times }) => times.map((time) => ({ size, latest: time, earliest: time })));

@@ -77,7 +77,10 @@ export async function verifyBundle(file, trusted, progress) {
   const stated = contents.population;
   const census = stated && !stated.narrowed ? new Census(stated, runs, records) : null;
   const asOf = own.times.map((time) => time - HOUR).reduce(later, created);
-  const proof = census && census.check(await zip.bytes("headers.bin"), head, asOf);
+  const proof = census && {
+    ...census.check(await zip.bytes("headers.bin"), head, asOf),
+    borders_attested: own.times.length > 0 ? census.isBordered(marks, own) : null,
+  };
   // A store that was rolled back can still give a sound bundle of an earlier day.
   const isOutdated = census && created < census.until && census.until < BigInt(Date.now()) * 1_000_000n;
   const [since, until] = [stated?.since, stated?.until].map((time) => (time ? showTime(readTime(time)) : null));
@@ -94,7 +97,7 @@ export async function verifyBundle(file, trusted, progress) {
     timestamped_by: own.timestamp?.by ?? null,
     timestamped_at: own.timestamp && showTime(own.timestamp.time),
     population: {
-      complete: Boolean(proof && !isOutdated),
+      complete: Boolean(proof && proof.borders_attested !== false && !isOutdated),
       omitted: stated?.omitted ?? null,
       narrowed: stated?.narrowed ?? null,
       since,

@@ -53,7 +53,11 @@ function populationLines({ since, until, as_of: made, omitted, proof }) {
   }
   const chained = [from, `before ${inUtc(proof.chained_before ?? made)}`].filter(Boolean).join(" and ");
   /** @type {Line[]} */
-  const lines = [["Checked", `No run is left out that happened ${period}, and was chained ${chained}.`]];
+  const lines = [
+    proof.borders_attested === false
+      ? ["Note", `Runs ${period} may be left out: its proof begins or ends where no outsider of those given dates the log.`]
+      : ["Checked", `No run is left out that happened ${period}, and was chained ${chained}.`],
+  ];
   if (until && made < until) lines.push(["Note", `It was made at ${inUtc(made)}, before its period ended, and has no later run.`]);
   if (proof.erased) lines.push(["Note", `Erased: ${proof.erased} of the spans and logs that were chained in the period. Runs that were erased with their ids are in no count.`]);
   if (proof.loose_logs) lines.push(["Note", `In no run, and left out: ${counted(proof.loose_logs, "log")}.`]);

@@ -15,7 +15,7 @@ use crate::text::Time;
 const MOST_UNDER_WAY: u16 = 16;
 
 /// The attestation at a position, proved against the signed head.
-fn attestation_at(chain: &Snapshot, position: Position) -> Result<Attestation> {
+pub fn attestation_at(chain: &Snapshot, position: Position) -> Result<Attestation> {
     let record = chain.record(position)?;
     chain.check([&record])?.pop().map_or(Ok(()), Err)?;
     let admin = record.message::<Admin>(Kind::Admin).unwrap_or_default();

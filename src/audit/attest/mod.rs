@@ -10,7 +10,7 @@ use std::thread;
 
 use anyhow::{Result, bail};
 
-pub(super) use kept::{chained, check_kept};
+pub(super) use kept::{attestation_at, chained, check_kept};
 pub use outsiders::Outsiders;
 pub use replies::{Anchored, Answered, Reply};
 

@@ -42,7 +42,7 @@ pub fn of_bundle(choice: &Choice, totals: &Totals) -> Markup {
             (claim("Unchanged", true, unchanged))
             (claim("Not rewritten", !choice.cosigners.is_empty(), witnessed))
             (claim("Dated", choice.head.stated_time().is_some() && is_timely, dated(choice, totals)))
-            (claim("Complete", choice.proof.is_some(), complete(choice)))
+            (claim("Complete", choice.proof.as_ref().is_some_and(|it| !it.is_unbordered), complete(choice)))
             (claim("True", false, html! { "Nothing shows that the agent and its services reported all that they did, or truthfully." }))
         }
         h2 { "How to check it" }
@@ -92,7 +92,7 @@ fn lateness(totals: &Totals) -> Markup {
 }
 
 fn complete(choice: &Choice) -> Markup {
-    let Some(Proof { taken, bytes, .. }) = &choice.proof else {
+    let Some(Proof { taken, bytes, is_unbordered, .. }) = &choice.proof else {
         return html! { "A query chose these runs. How many it left out is the operator's word." };
     };
     let before = taken.chained_before.unwrap_or(choice.as_of);
@@ -103,6 +103,9 @@ fn complete(choice: &Choice) -> Markup {
         (count(taken.census.end.since(taken.census.first), "record")) " (" (HumanBytes(*bytes)) "), which hold no sender's text."
         @if choice.population.until.is_some_and(|until| choice.as_of < until) {
             " " b.warning { "The period had not yet ended." }
+        }
+        @if *is_unbordered {
+            " " b.warning { "No outsider dates where those headers begin or end, so that is the operator's word." }
         }
         @if !taken.erasures.is_empty() { " Erasures in that time: " (taken.erasures.len()) ", listed below." }
     }

@@ -42,6 +42,7 @@ enum Part {
     Failed,
     Doubtful,
     Incomplete,
+    OfOtherPeriods,
     ChainedOutside,
     HappenedOutside,
     Erased,
@@ -51,12 +52,19 @@ enum Part {
 }
 
 /// For each [`Part`], its title and introduction, and the heads of its table.
-const SECTIONS: [((&str, &str), &[&str]); 11] = [
+const SECTIONS: [((&str, &str), &[&str]); 12] = [
     (("All causes", ""), CAUSE_HEADS),
     (("All effects", ""), MONEY_HEADS),
     (("Failed runs", "The records show an act, and what makes it wrong."), &[]),
     (("Doubtful runs", "The records leave open what happened, or whether it was a fault."), &[]),
     (("Incomplete runs", "A span is missing that others refer to."), &[]),
+    (
+        (
+            "Runs of other periods",
+            "They are in no total. A run of the period repeats an effect of theirs, or an earlier seal put them in it.",
+        ),
+        &[],
+    ),
     (
         (
             "Runs that were chained outside the period",
@@ -113,8 +121,13 @@ impl<'r> Report<'r> {
     }
 
     pub fn add(&mut self, Loaded { run, members, .. }: &Loaded) -> Result<()> {
-        self.totals.add(run);
         let tells_all = self.choice.ids.len() <= FEW_RUNS || self.request.recipient.is_some();
+        // The reports of two periods must add up.
+        if self.choice.population.is_apart_from([run.timestamps.start, run.timestamps.end]) {
+            self.totals.of_other_periods += 1;
+            return self.section(Part::OfOtherPeriods).add(story::story(run, tells_all));
+        }
+        self.totals.add(run);
         let (as_row, as_story) = match run.status {
             Status::Failed => (None, Some(Part::Failed)),
             Status::Doubtful => (None, Some(Part::Doubtful)),

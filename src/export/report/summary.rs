@@ -25,6 +25,7 @@ pub fn heading(request: &Request, choice: &Choice, totals: &Totals, by: &str) ->
     let [first, last] =
         [starts.clone().min(), starts.max()].map(|it| minute(it.unwrap_or_default()));
     let (runs, omitted) = (totals.runs.len(), population.omitted);
+    let brought_along = choice.brought_along.saturating_sub(totals.of_other_periods);
     let forgotten = choice.proof.as_ref().map_or(0, |proof| proof.taken.forgotten);
     html! {
         h1 { "Agent audit report" }
@@ -46,7 +47,7 @@ pub fn heading(request: &Request, choice: &Choice, totals: &Totals, by: &str) ->
                     ", of which " (failed) " failed and " (doubtful) " are in doubt"
                 }
                 ". The figures below are only of the " (count(runs, "run")) " that it has"
-                @if choice.brought_along > 0 { ", " (choice.brought_along) " of them because a duplicate repeats it" }
+                @if brought_along > 0 { ", " (brought_along) " of them because a duplicate repeats it" }
                 "."
             }
         } @else if forgotten > 0 {

@@ -13,6 +13,8 @@ use crate::text::Time;
 pub struct Totals {
     /// When each run started, and how it ended.
     pub runs: Vec<(Time, Status)>,
+    /// Those that are in no other sum.
+    pub of_other_periods: usize,
     pub causes: Tally,
     /// By kind and currency.
     effects: BTreeMap<(String, Option<String>), [Sum; 2]>,
