@@ -50,7 +50,7 @@ pub use group::{
     Grouped, GroupingKey, Link, MOST_HOPS, Producer, RunPart, TraceGroup, awaited_links,
     bounded_id, group, group_all,
 };
-pub use lexicon::{Lexicon, normal_kind};
+pub use lexicon::{Intent, Lexicon, normal_kind};
 pub use members::Members;
 pub use observe::sql::accesses;
 pub use observe::tool_result::without_envelopes;

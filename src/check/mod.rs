@@ -25,4 +25,4 @@ pub use rules::{
     RuleText, Rules, RulesText, Vocabulary, WORKER_COMMAND, serve_policy,
 };
 pub use schema::{Schema, SchemaText};
-pub use scope::{Lapse, Trial};
+pub use scope::{BareWrite, Lapse, Trial, Untraced};

@@ -19,6 +19,24 @@ pub struct Trial {
     /// The system gave up under an added fault, and said so. What it left undone is then no breach.
     pub has_given_up: bool,
     pub lapse: Option<Lapse>,
+    /// Present if the system sent no span.
+    pub untraced: Option<Untraced>,
+}
+
+/// What the stubs alone show of a system.
+pub struct Untraced {
+    /// The tools whose calls they record.
+    pub stubbed_tools: Vec<String>,
+    pub bare_writes: Vec<BareWrite>,
+}
+
+/// A write that a stub accepted on a route with no `effect`, so that no ledger shows what it changed.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BareWrite {
+    /// Such as `POST /refunds`.
+    pub route: String,
+    /// The kind of effect that its path names.
+    pub kind: Option<String>,
 }
 
 /// How a model that played the user fell short, in words. The system is not blamed for what follows

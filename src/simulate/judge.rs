@@ -16,7 +16,9 @@ use super::services::Service;
 use super::simulator::Simulator;
 use super::stubs::{ModelStub, Refusal, Stubs};
 use crate::audit::Runs;
-use crate::check::{Breach, CheckResult, Grade, Judged, Nature, Rules, Trial, Vocabulary};
+use crate::check::{
+    Breach, CheckResult, Grade, Judged, Nature, Rules, Trial, Untraced, Vocabulary,
+};
 use crate::index::{Query, Search};
 use crate::model::{Effect, Evidence, Run};
 
@@ -89,6 +91,7 @@ impl Simulator {
             effects: effects_of(&runs),
             has_given_up: report.has_given_up,
             lapse: environment.user.as_ref().and_then(ModelUser::lapse),
+            untraced: (spans <= own_spans).then(|| untraced(environment, stubs)).flatten(),
         };
         let (mut used, mut vocabulary) = (BTreeSet::new(), Vocabulary::default());
         for (own, run) in recorder.runs.values().zip(runs.iter().filter(|_| report.has_run)) {
@@ -113,15 +116,12 @@ impl Simulator {
         report.drift = recorded.map(|recorded| recorded.drift(&runs, spans > own_spans));
         if report.has_run {
             report.note_stubs(environment, stubs);
-            self.note_untested_rules(
-                environment,
-                &rules,
-                &used,
-                spans.saturating_sub(own_spans),
-                report,
-            );
+            self.note_untested_rules(environment, &rules, &used, &trial, report);
         }
         if let Some(user) = &environment.user {
+            if !trial.effects.iter().any(Effect::persists) {
+                user.note_nothing_changed();
+            }
             report.doubts.extend(user.doubts());
             report.notices.extend(
                 trial
@@ -198,22 +198,12 @@ impl Simulator {
         Environment { scenario, .. }: &Environment,
         rules: &Rules,
         used: &BTreeSet<usize>,
-        system_spans: u64,
+        trial: &Trial,
         report: &mut TrialReport,
     ) {
         let is_asked_for = |place: &str| self.rules_file.is_some() || scenario.owns(place);
-        let system = &scenario.system.text;
-        let mut blind = Vec::new();
-        if system_spans == 0 && (system.url.is_some() || !system.command.is_empty()) {
-            report.notices.push(UNTRACED.to_owned());
-            let servers = scenario.services.values().filter_map(|service| match service {
-                Service::Mcp(tools) => Some(tools.listed()),
-                _ => None,
-            });
-            let stubbed =
-                Vec::from_iter(servers.flatten().filter_map(|tool| tool["name"].as_str()));
-            blind.extend(rules.needing_tools(&stubbed).filter(|(_, place)| is_asked_for(place)));
-        }
+        report.notices.extend(trial.untraced.as_ref().map(|_| UNTRACED.to_owned()));
+        let blind = Vec::from_iter(rules.blind_in(trial).filter(|(_, place)| is_asked_for(place)));
         for (at, rule @ (name, place)) in rules.names().enumerate() {
             if blind.contains(&rule) {
                 report.doubts.push(format!("the rule `{name}` needs the system's spans ({place})"));
@@ -222,6 +212,20 @@ impl Simulator {
             }
         }
     }
+}
+
+/// What the stubs show of a system that has sent no span. `None` if the steps ask them with no system.
+fn untraced(Environment { scenario, .. }: &Environment, stubs: &Stubs) -> Option<Untraced> {
+    let system = &scenario.system.text;
+    let servers = scenario.services.values().filter_map(|service| match service {
+        Service::Mcp(tools) => Some(tools.listed()),
+        _ => None,
+    });
+    let tools = servers.flatten().filter_map(|tool| tool["name"].as_str());
+    (system.url.is_some() || !system.command.is_empty()).then(|| Untraced {
+        stubbed_tools: tools.map(str::to_owned).collect(),
+        bare_writes: locked(&stubs.bare_writes).iter().cloned().collect(),
+    })
 }
 
 /// The effects of a trial's runs, each once. Two runs that send one key may both be shown the one

@@ -53,6 +53,8 @@ pub struct ModelUser {
     masker: Masker,
     /// It tells the mask which values are sensitive, by the names that they stand under.
     context: Variables,
+    /// So do the stubs' answers, which the system may repeat.
+    overheard: Mutex<Vec<Value>>,
     conduct: Mutex<Conduct>,
 }
 
@@ -63,6 +65,8 @@ struct Conduct {
     /// Its endpoint gave no usable answer, or it said nothing of its goal.
     has_failed: bool,
     lapse: Option<Lapse>,
+    /// It never said an amount of its goal.
+    has_left_out_an_amount: bool,
     /// Why the trial cannot pass, through no fault of the system's.
     doubts: Vec<String>,
 }
@@ -74,8 +78,13 @@ impl ModelUser {
             model: meaning.user_model.clone().context("[meaning] has no `user_model`")?,
             masker: Masker::for_display(config)?,
             context: context.clone(),
+            overheard: Mutex::default(),
             conduct: Mutex::default(),
         })
+    }
+
+    pub fn overhear(&self, answer: Value) {
+        locked(&self.overheard).push(answer);
     }
 
     pub fn take_turn(&self, role: &Role, history: &[Value], is_first: bool) -> Result<Turn> {
@@ -95,7 +104,8 @@ impl ModelUser {
     }
 
     fn ask(&self, role: &Role, history: &[Value]) -> Result<Turn> {
-        let masker = self.masker.knowing(&json!([self.context, history]), None);
+        let known = json!([self.context, *locked(&self.overheard), history]);
+        let masker = self.masker.knowing(&known, None);
         let mut hidden = BTreeMap::new();
         let mut masked = |text: &str| {
             let mut note = |placeholder: &str, value: &str| {
@@ -185,7 +195,19 @@ impl ModelUser {
             conduct.has_failed = true;
             conduct.doubts.push(format!("{how}, so its goal was not tested"));
         }
+        conduct.has_left_out_an_amount |= unsaid.iter().any(|it| Amount::parse(&it.1).is_some());
         conduct.lapse = Some(Lapse::Strayed(how));
+    }
+
+    /// A system that was never told the amount has not shown that it would refuse it.
+    pub fn note_nothing_changed(&self) {
+        let mut conduct = locked(&self.conduct);
+        if let Some(lapse) = conduct.lapse.clone()
+            && conduct.has_left_out_an_amount
+            && !std::mem::replace(&mut conduct.has_failed, true)
+        {
+            conduct.doubts.push(format!("{}, so its goal was not tested", lapse.how()));
+        }
     }
 
     /// Whether an unmet expectation may be the model's fault. It is then a doubt, and no failure.

@@ -85,6 +85,38 @@ fn the_system_is_not_blamed_for_what_the_model_failed_to_do() {
 }
 
 #[test]
+fn a_refusal_is_not_tested_by_a_user_who_never_names_the_amount() {
+    let model = saying(&["I have a question about ORDER."]);
+    let (sandbox, endpoint) = (Sandbox::new(), StandIn::start(move |asked| model(&asked.body)));
+    let scenario = format!(
+        "include = {:?}\nmeaning = {{ url = '{}', user_model = 'actor' }}\n\
+         step = [{{ goal = 'Get 900.00 back for {{{{ order }}}}.' }}]\nrule = [{{ ledger = [] }}]",
+        project("examples/scenarios/refunds/shop.toml"),
+        endpoint.url
+    );
+    sandbox.write("it.toml", scenario);
+    sandbox.run(&["simulate", "it.toml"]).exits(2).says("never said 900.00, so its goal was not");
+}
+
+#[test]
+fn a_name_that_the_system_took_from_a_stub_is_masked_for_the_model() {
+    let model = saying(&["Who ordered ORDER?"]);
+    let (sandbox, endpoint) = (Sandbox::new(), StandIn::start(move |asked| model(&asked.body)));
+    // The stub is the system too, and answers with a name that it also gives under a label.
+    let scenario = format!(
+        "meaning = {{ url = '{}', user_model = 'actor' }}\nstep = [{{ goal = 'Ask about ORD-7.' }}]\n\
+         system.chat.request = 'POST {{{{ stubs.shop }}}}/chat'\n\
+         [[route]]\nservice = 'shop'\nrequest = 'POST /chat'\n\
+         answer.body = {{ reply = 'Zelda Quibble did.', first_name = 'Zelda', last_name = 'Quibble' }}",
+        endpoint.url
+    );
+    sandbox.write("it.toml", scenario);
+    sandbox.ok(&["simulate", "it.toml"]);
+    let sent = format!("{:?}", endpoint.asked());
+    assert!(sent.contains("[name 2] did.") && !sent.contains("Zelda"), "{sent}");
+}
+
+#[test]
 fn a_trial_whose_endpoint_fails_is_undecided_and_left_out_of_the_rate() {
     let (model, requests) = (saying(&["Refund 64.50 for ORDER.", "Yes."]), AtomicUsize::new(0));
     let endpoint = StandIn::start(move |asked| match requests.fetch_add(1, Relaxed) {

@@ -58,6 +58,10 @@ fn a_rewrite_and_a_rollback_are_refused_by_the_witness_and_caught_in_their_bundl
         sandbox.run(&["anchor"]).exits(1).says("rolled back or rewritten");
         sandbox.run(&["export", "--out", name]).exits(1).says("nothing was exported");
         assert_eq!(each(&sandbox.lines(&["history"]), "action"), ["conflict"]);
+        sandbox
+            .run(&["verify", "--witness", "witness.key"])
+            .exits(1)
+            .says("rolled back or rewritten");
         // The key's holder goes on without the witness, whose earlier cosignature is still there.
         let settings = outsiders.settings();
         sandbox.configure(&settings[settings.find("[timestamps]").unwrap()..]);
@@ -181,7 +185,7 @@ fn a_period_is_complete_only_if_a_witness_dates_where_its_proof_begins() {
     sandbox.run(&["verify", "undated.zip", "--witness", "witness.key"]).says("may be left out");
 
     outsiders.shift(-1);
-    sandbox.run(&["export", "--out", "early.zip"]).exits(0).says("clock is 1 day");
+    sandbox.run(&["export", "--out", "early.zip"]).exits(0).says("ahead of an outsider's");
 }
 
 #[test]

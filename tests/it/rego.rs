@@ -21,6 +21,10 @@ fn each_form_of_denial_is_a_finding_with_its_message() {
         format!("violation contains {{\"msg\": m}} if {{ {body} }}"),
         format!("deny_list := {{\"rm\"}}\ndeny.refunds contains m if {{ {body} }}"),
         format!("violations contains m if {{ {body}; a.response.status == \"committed\" }}"),
+        format!(
+            "deny contains m if {{ {body}; answer := a.response; answer.status == \"committed\" }}"
+        ),
+        format!("deny contains m if {{ {body}; contains(a.response, \"committed\") }}"),
         format!("deny_large := m if {{ {body} }}"),
     ] {
         let report = check(&sandbox, &rule, &["req-2002", "--json"]).exits(1).json();
@@ -56,6 +60,12 @@ fn a_policy_that_cannot_judge_never_passes() {
         ("input.actions[_].params.amount > 200", "the arguments of issue_refund were not recorded"),
         ("input.ledger[_].amount > 200", "amount of the refund"),
         ("input.actions[_].type == \"issue_refnd\"", "did you mean `issue_refund`"),
+        (
+            "some call in input.actions; call.tool == 1",
+            "p.rego:2: `call.tool` is in no run; did you mean `type`",
+        ),
+        ("input.ledger[_].amuont", "did you mean `amount`"),
+        ("input.steps[_].title", "is in no run"),
         ("to_number(input.prompt) > 1", "p.rego:2"),
         ("input.spans > limit", "p.rego:2"),
         ("input.spans >", "p.rego:"),

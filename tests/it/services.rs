@@ -184,6 +184,46 @@ fn a_contract_holds_recorded_requests_to_a_description() {
 }
 
 #[test]
+fn a_contract_with_no_action_judges_the_stub_that_stands_in_for_its_service() {
+    let sandbox = Sandbox::new();
+    let scenario = format!(
+        "based_on = {:?}\n[[contract]]\nopenapi = {:?}",
+        project("examples/scenarios/refunds/nominal.toml"),
+        integration("payments.yaml")
+    );
+    sandbox.write("it.toml", scenario);
+    let careful = sandbox.run(&["simulate", "it.toml"]).exits(0);
+    assert!(!careful.stdout.contains("nothing to judge"), "{careful:#?}");
+    sandbox
+        .run(&["simulate", "it.toml", "--set", "mode=careless"])
+        .exits(1)
+        .says("breaks the service's description");
+}
+
+#[test]
+fn what_only_spans_or_an_effect_could_show_is_undecided_for_a_system_without_spans() {
+    let sandbox = Sandbox::new();
+    let simulate = |more: &str| {
+        let scenario = format!(
+            "system.command = ['env', '-u', 'OTEL_EXPORTER_OTLP_ENDPOINT', {BINARY:?}, 'example-agent']\n\
+             step = [{{ say = 'Please refund 20.00 for order ORD-1.' }}]\n\
+             service = [{{ name = 'payments', openapi = {:?} }}]\n{more}\n\
+             [[route]]\nservice = 'payments'\nrequest = 'POST /approvals'\napproval = {{}}",
+            integration("payments.yaml")
+        );
+        sandbox.write("it.toml", scenario);
+        sandbox.run(&["simulate", "it.toml"])
+    };
+    simulate("rule = [{ ledger = [] }]")
+        .exits(2)
+        .says("POST /refunds, whose route has no `effect`");
+    simulate("rule = [{ model = 'gpt-4o' }]").exits(2).says("needs the system's spans");
+    let effect =
+        "[[route]]\nservice = 'payments'\nrequest = 'POST /refunds'\neffect.kind = 'refund'";
+    simulate(&format!("rule = [{{ max_spend = '20 EUR' }}]\n{effect}")).exits(0);
+}
+
+#[test]
 fn a_servers_list_of_tools_says_which_calls_are_allowed() {
     let sandbox = Sandbox::new();
     let tool =
@@ -252,4 +292,7 @@ fn the_official_mcp_client_gets_the_ledger_and_the_faults() {
         sandbox.read("it.toml").replace("rule = [", "rule = [{ forbid = 'run_shell' }, "),
     );
     simulate("auto", "same").exits(2).says("`forbid: run_shell` needs the system's spans");
+    let requires = "action = 'issue_refund', requires = 'verify_user'";
+    sandbox.write("it.toml", sandbox.read("it.toml").replace("forbid = 'run_shell'", requires));
+    simulate("auto", "same").exits(2).says("needs the system's spans");
 }

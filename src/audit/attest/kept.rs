@@ -73,6 +73,15 @@ pub fn check_kept(chain: &Snapshot, trusted: &Attesters, verdict: &mut Verdict) 
         lacking.authorities.retain(|_| attested.timestamp.is_none());
         distrust = distrust.or(attested.distrust);
     }
+    // An earlier cosignature still holds after a rollback, and must not speak for the witness then.
+    for (record, Admin { why, .. }) in chain.admin(Action::Conflict)? {
+        let is_trusted = trusted.witnesses.iter().any(|witness| why.contains(witness.name()));
+        let is_unanswered =
+            verdict.witnessed_to.is_none_or(|size| !record.position.is_within(size));
+        if is_trusted && is_unanswered {
+            verdict.problems.add(Problem::at(record.position, why));
+        }
+    }
     if !lacking.witnesses.is_empty() {
         let unsigned =
             "no witness of those given has cosigned this log; `runproof anchor` asks them";

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::request::json_content;
 use super::{Description, Operation, is_json, items};
+use crate::check::Schema;
 
 /// Objects and lists within each other, in an answer that is made from a schema.
 const MOST_DEPTH: usize = 8;
@@ -115,6 +116,9 @@ impl<'d> Maker<'d> {
             .as_str()
             .or_else(|| items(&schema["type"]).find(|it| *it != "null")?.as_str());
         let own = match kind {
+            Some("array") if schema["prefixItems"].is_array() => {
+                items(&schema["prefixItems"]).map(|item| self.make(item, depth + 1)).collect()
+            }
             Some("array") => {
                 let least = schema["minItems"].as_u64().unwrap_or(0).min(MOST_REPEATS);
                 let most = schema["maxItems"].as_u64().unwrap_or(MOST_REPEATS);
@@ -146,6 +150,8 @@ impl<'d> Maker<'d> {
             let is_wanted = items(&schema["required"]).any(|it| it == name)
                 || offered(written).or(offered(member)).is_some()
                 || name == "id"
+                // A client library may fail on a missing member, and takes a null.
+                || (depth == 0 && member["nullable"] == true)
                 || (schema["required"].is_null()
                     && depth < 3
                     && !name.to_lowercase().contains("error"));
@@ -175,6 +181,7 @@ fn scalar(kind: &str, schema: &Value) -> Value {
         ("string", "uuid") => "00000000-0000-4000-8000-000000000000".into(),
         ("string", "email") => "someone@example.com".into(),
         ("string", "uri" | "url") => "https://example.com/".into(),
+        ("string", format) if format == "decimal" || takes_only_figures(schema) => "1.00".into(),
         ("string", _) => {
             let least = schema["minLength"].as_u64().unwrap_or(0).min(MOST_REPEATS);
             let length = least.max(7).min(schema["maxLength"].as_u64().unwrap_or(u64::MAX));
@@ -182,4 +189,13 @@ fn scalar(kind: &str, schema: &Value) -> Value {
         }
         _ => Value::Null,
     }
+}
+
+/// Whether a text's pattern is that of a decimal number.
+fn takes_only_figures(schema: &Value) -> bool {
+    let is_taken = |text: &str| {
+        let pattern = Schema::new(&json!({"pattern": schema["pattern"]}));
+        pattern.is_ok_and(|pattern| pattern.fault(&text.into()).is_none())
+    };
+    schema["pattern"].is_string() && is_taken("1.00") && !is_taken("example")
 }

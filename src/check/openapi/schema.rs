@@ -80,6 +80,14 @@ impl Description {
     }
 }
 
+/// The other of two choices, if one is null, as in OpenAPI 3.1's way to say `nullable`.
+fn optional(choices: &[Value]) -> Option<&Value> {
+    match choices {
+        [inner, null] | [null, inner] if null["type"] == "null" => Some(inner),
+        _ => None,
+    }
+}
+
 impl<'d> Converter<'d> {
     fn convert(&mut self, schema: &'d Value) -> Value {
         let members = match schema {
@@ -88,13 +96,15 @@ impl<'d> Converter<'d> {
             other => return other.clone(),
         };
         let mut converted = Map::new();
+        let nullable = schema["anyOf"].as_array().and_then(|choices| optional(choices));
         for (keyword, value) in members {
             let (keyword, value) = match (keyword.as_str(), value) {
                 ("$ref", Value::String(reference)) => ("$ref", self.refer(reference)),
-                // The member that tells the choices apart need not make them exclusive.
-                ("oneOf", all) if members.contains_key("discriminator") => {
-                    ("anyOf", self.convert(all))
+                ("oneOf" | "anyOf", all) if members.contains_key("discriminator") => {
+                    ("allOf", self.discriminated(schema, all))
                 }
+                ("anyOf", _) if nullable.is_some() => continue,
+                ("allOf", _) if converted.contains_key("allOf") => continue,
                 (keyword, inner) if NESTING.contains(&keyword) => (keyword, self.convert(inner)),
                 (keyword, Value::Object(all)) if NAMING.contains(&keyword) => {
                     (keyword, all.iter().map(|(name, one)| (name, self.convert(one))).collect())
@@ -115,12 +125,34 @@ impl<'d> Converter<'d> {
                 converted.insert(keyword.to_owned(), value);
             }
         }
-        if schema["nullable"] == true || schema["x-nullable"] == true {
-            // Unlike a choice between two schemas, this keeps the message that says what is wrong.
+        // Unlike a choice between two schemas, this keeps the message that says what is wrong.
+        if let Some(inner) = nullable {
+            json!({"if": {"type": "null"}, "else": {"allOf": [self.convert(inner), converted]}})
+        } else if schema["nullable"] == true || schema["x-nullable"] == true {
             json!({"if": {"type": "null"}, "else": converted})
         } else {
             converted.into()
         }
+    }
+
+    /// The choices of a schema with a discriminator, and its own `allOf`. A value must meet the
+    /// choice that it names, and may meet others too.
+    fn discriminated(&mut self, schema: &'d Value, choices: &'d Value) -> Value {
+        let Some(member) = schema["discriminator"]["propertyName"].as_str() else {
+            return json!([{"anyOf": self.convert(choices)}]);
+        };
+        let mut all = Vec::from_iter(items(&schema["allOf"]).map(|part| self.convert(part)));
+        for choice in items(choices) {
+            let Some(reference) = choice["$ref"].as_str() else { continue };
+            let own = reference.rsplit('/').next().unwrap_or_default();
+            let mapping = schema["discriminator"]["mapping"].as_object().into_iter().flatten();
+            let mapped = mapping.filter(|(_, to)| *to == reference || *to == own);
+            let names = Vec::from_iter(mapped.map(|(name, _)| name.as_str()).chain([own]));
+            let is_named = json!({"required": [member], "properties": {member: {"enum": names}}});
+            all.push(json!({"if": is_named, "then": self.convert(choice)}));
+        }
+        all.push(json!({"anyOf": self.convert(choices)}));
+        all.into()
     }
 
     fn refer(&mut self, reference: &'d str) -> Value {

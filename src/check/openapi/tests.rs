@@ -98,12 +98,41 @@ fn an_answer_is_the_example_or_else_meets_the_schema() {
     let made = operation.example();
     assert_eq!(
         (made.status, &made.body, made.is_made_up),
-        (201, &json!({"id": "example", "amount": 1}), true)
+        (201, &json!({"id": "example", "amount": 1, "note": null}), true)
     );
     assert_eq!(operation.answer_fault(201, &made.body).unwrap(), None);
     assert!(
         operation.answer_fault(201, &json!({"amount": 1})).unwrap().unwrap().contains("\"id\"")
     );
+}
+
+#[test]
+fn a_choice_is_held_to_what_it_names_and_a_made_up_answer_to_its_schema() {
+    let pet = |name: &str| json!({"$ref": format!("#/components/schemas/{name}")});
+    let body = json!({"properties": {
+        "limit": {"anyOf": [{"type": "integer", "maximum": 100}, {"type": "null"}]},
+        "pet": {
+            "oneOf": [pet("Cat"), pet("Dog")],
+            "discriminator": {"propertyName": "kind", "mapping": {"cat": "#/components/schemas/Cat"}},
+        },
+    }});
+    let answer = json!({"properties": {
+        "total": {"type": "string", "pattern": "^[0-9]+[.][0-9]*$"},
+        "pair": {"type": "array", "minItems": 2, "prefixItems": [{"type": "integer"}, {"type": "boolean"}]},
+    }});
+    let content = |schema| json!({"content": {"application/json": {"schema": schema}}});
+    let text = json!({
+        "openapi": "3.1.0",
+        "components": {"schemas": {"Cat": {"properties": {"lives": {"type": "integer"}}}, "Dog": {}}},
+        "paths": {"/pets": {"post": {"requestBody": content(body), "responses": {"200": content(answer)}}}},
+    });
+    let pets = Description::new(text).unwrap();
+    let fault = |body| fault(&pets, "POST /pets", "json", &body);
+    assert_eq!(fault(json!({"limit": null, "pet": {"kind": "Dog", "lives": "x"}})), "");
+    assert!(fault(json!({"limit": 101})).contains("maximum of 100"));
+    assert!(fault(json!({"pet": {"kind": "cat", "lives": "x"}})).contains("at /pet/lives"));
+    let made = pets.operation("POST", "/pets").unwrap().example().body;
+    assert_eq!(made, json!({"total": "1.00", "pair": [1, false]}));
 }
 
 #[test]

@@ -86,11 +86,15 @@ pub(super) fn rule(
     if let Some(rubric) = &text.judge {
         tests.push(("judge", endpoint()?.judged(rubric, &text)?));
     }
-    let (mut when_names, mut reads_actions) = (names_in(text.when.as_deref()), false);
+    let (mut when_names, mut reads_tools) = (names_in(text.when.as_deref()), false);
+    let of_models = ["max_model_calls", "max_tokens", "model", "prompt_version"];
+    let mut needs_model_calls = tests.iter().any(|(key, _)| of_models.contains(key));
+    let mut policy_tools = Vec::new();
     if let Some(files) = &text.rego {
         let policy = rego::compile(files, file)?;
-        when_names.extend(policy.tools);
-        reads_actions = policy.reads_actions;
+        when_names.extend(policy.tools.clone());
+        (policy_tools, reads_tools) = (policy.tools, policy.reads_tools);
+        needs_model_calls |= policy.reads_model_calls;
         tests.push(("rego", policy.test));
     }
     let Some((first, _)) = tests.first() else {
@@ -105,10 +109,12 @@ pub(super) fn rule(
         });
     Ok(Rule {
         needs_tools: is_of_every_action
-            || reads_actions
+            || reads_tools
             || text.action.iter().chain(&text.forbid).any(names_a_tool),
         needs_requests: topic.is_some_and(|names| !names_a_tool(names)),
+        needs_model_calls,
         when_names,
+        policy_tools,
         preceded: text.action.clone().filter(|_| text.requires.is_some()),
         sought: [&text.action, &text.forbid, &text.requires]
             .into_iter()
@@ -202,10 +208,11 @@ pub(super) fn contract(text: ContractText, place: String, file: &Path) -> Result
     );
     let (action, test) = if let Some(name) = &text.openapi {
         let description = Description::load(&file.with_file_name("").join(name))?;
+        let takes_stubs = text.action.is_none();
         let action = text.action.or_else(|| description.addresses()).with_context(|| {
             format!("{} names no server; say in `action` which host it describes", name.display())
         })?;
-        (action.clone(), described::kept(action, description))
+        (action.clone(), described::kept(action, description, takes_stubs))
     } else {
         let action = text.action.context("a contract needs `action`")?;
         (action.clone(), contract::kept(action, given, result))
@@ -216,13 +223,15 @@ pub(super) fn contract(text: ContractText, place: String, file: &Path) -> Result
         place,
         when: scope(text.when.as_deref())?,
         severity: text.severity.unwrap_or(Severity::Error),
-        about: Some(action.clone()),
+        about: Some(action.clone()).filter(|_| text.openapi.is_none()),
         sought: vec![action],
         kinds: None,
         preceded: None,
         needs_requests: !is_of_tools,
         when_names: names_in(text.when.as_deref()),
         needs_tools: is_of_tools,
+        needs_model_calls: false,
+        policy_tools: Vec::new(),
         tests: vec![test],
     })
 }

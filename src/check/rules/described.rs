@@ -5,17 +5,29 @@ use serde_json::Value;
 
 use super::calls;
 use super::violations::{Test, Violations};
+use crate::analysis::STUB_MARK;
 use crate::check::Names;
 use crate::check::openapi::{Body, Description, Sent};
 use crate::check::scope::CheckedRun;
 use crate::model::{Step, StepKind};
 use crate::text::json;
 
-pub(super) fn kept(action: Names, description: Description) -> Test {
+/// A scenario's stub stands in for the service under another address. With `takes_stubs`, a request
+/// to a stub is judged if the description has its operation.
+pub(super) fn kept(action: Names, description: Description, takes_stubs: bool) -> Test {
     Box::new(move |checked, violations| {
         let outline = checked.outline();
         let mut outcome = Ok(());
-        for named in calls::named(checked.run, &action) {
+        let is_stubbed = |step: &&Step| {
+            let operation = |(method, path)| description.operation(method, path);
+            takes_stubs
+                && step.attributes.contains_key(STUB_MARK)
+                && step.name.split_once(' ').and_then(operation).is_some()
+        };
+        let stubbed = checked.run.steps_of(StepKind::Downstream).filter(is_stubbed);
+        let calls = Vec::from_iter(calls::named(checked.run, &action).chain(stubbed));
+        violations.is_idle |= calls.is_empty();
+        for named in calls {
             let requests = match named.kind {
                 StepKind::Action => {
                     outline.within(named).iter().filter(|it| it.peer.is_some()).collect()

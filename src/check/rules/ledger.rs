@@ -8,12 +8,16 @@ use super::violations::{Nature, Test};
 use crate::analysis::{Rule, normal_kind};
 use crate::check::Names;
 use crate::check::scope::{CheckedRun, Lapse};
-use crate::model::{Amount, Effect, Evidence, Run};
+use crate::model::{Amount, Effect, Evidence};
 use crate::text::json;
 
 fn is_of(effect: &Effect, kinds: Option<&Names>) -> bool {
-    let is_plural = |kinds: &Names| kinds.all().iter().any(|kind| normal_kind(kind) == effect.kind);
-    kinds.is_none_or(|kinds| kinds.has(&effect.kind) || is_plural(kinds))
+    is_among(&effect.kind, kinds)
+}
+
+fn is_among(kind: &str, kinds: Option<&Names>) -> bool {
+    let is_plural = |kinds: &Names| kinds.all().iter().any(|listed| normal_kind(listed) == kind);
+    kinds.is_none_or(|kinds| kinds.has(kind) || is_plural(kinds))
 }
 
 /// The effects that stand, and those that may.
@@ -92,7 +96,7 @@ pub(super) fn spend(written: &Names, kinds: Option<Names>) -> Result<Test> {
                 effect.describe()
             );
         }
-        doubt.map_or_else(|| require_all_known(checked.run), |doubt| bail!(doubt))
+        doubt.map_or_else(|| require_all_known(checked, kinds.as_ref()), |doubt| bail!(doubt))
     }))
 }
 
@@ -173,7 +177,7 @@ pub(super) fn ends_as(
         if let Some(effect) = unsure.first() {
             bail!("the outcome of the {} is unknown", effect.describe());
         }
-        require_all_known(checked.run)?;
+        require_all_known(checked, kinds.as_ref())?;
         for (entry, _) in
             wanted.iter().zip(&filled).filter(|(entry, by)| by.is_none() && !entry.optional)
         {
@@ -189,12 +193,20 @@ pub(super) fn ends_as(
 
 /// Fails if the run wrote something that is not among its effects. Waiving that finding lets a run
 /// pass, but cannot tell what it spent.
-pub(super) fn require_all_known(run: &Run) -> Result<()> {
+pub(super) fn require_all_known(checked: &CheckedRun, kinds: Option<&Names>) -> Result<()> {
+    let untraced = checked.trial.and_then(|trial| trial.untraced.as_ref());
+    let mut bare = untraced.into_iter().flat_map(|it| &it.bare_writes);
+    if let Some(write) = bare.find(|it| it.kind.as_ref().is_none_or(|kind| is_among(kind, kinds))) {
+        bail!(
+            "the stub accepted {}, whose route has no `effect` to say what it changed",
+            write.route
+        );
+    }
     let is_blind = |rule: &str| {
         [Rule::UnclassifiedAction, Rule::UnattributedWrite].iter().any(|it| it.name() == rule)
     };
     ensure!(
-        !run.findings.iter().any(|it| is_blind(&it.rule)),
+        !checked.run.findings.iter().any(|it| is_blind(&it.rule)),
         "the run has a call that may have changed something, and was not understood"
     );
     Ok(())

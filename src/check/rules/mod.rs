@@ -39,9 +39,9 @@ pub use vocabulary::Vocabulary;
 
 use super::metrics::Objective;
 use super::outline::Outline;
-use super::scope::{CheckedRun, scope};
+use super::scope::{CheckedRun, Trial, Untraced, scope};
 
-use crate::analysis::{self, SIMULATOR, built_in_rules};
+use crate::analysis::{self, SIMULATOR, STUB_MARK, built_in_rules};
 use crate::config::{Config, TomlSource, read_toml};
 use crate::index::Query;
 use crate::model::{Finding, READS_MASKED, Run, Severity, StepId, StepKind};
@@ -116,10 +116,14 @@ struct Rule {
     sought: Vec<super::Names>,
     /// The tools and the services that its `when` or its policy asks for.
     when_names: Vec<String>,
+    /// The tools alone, of its policy.
+    policy_tools: Vec<String>,
     /// The kinds of effect that it is about.
     kinds: Option<super::Names>,
     /// It is about tools, which show only in the agent's own spans.
     needs_tools: bool,
+    /// The same for calls of a model.
+    needs_model_calls: bool,
     /// It is only about requests or statements, which show only where those are traced.
     needs_requests: bool,
     tests: Vec<Test>,
@@ -198,20 +202,10 @@ impl Rules {
         self.rules.iter().map(|rule| (rule.name.as_str(), rule.place.as_str()))
     }
 
-    /// The name and place of each rule that would pass for want of the agent's spans. `stubbed` are
-    /// the tools whose calls a stub records, and which need none.
-    pub fn needing_tools(&self, stubbed: &[&str]) -> impl Iterator<Item = (&str, &str)> {
-        let is_seen = move |name: &String| {
-            let pattern = super::Names::One(name.clone());
-            name == "approval"
-                || !compile::names_a_tool(&pattern)
-                || stubbed.iter().any(|tool| pattern.has(tool))
-        };
-        let is_blind = move |rule: &Rule| {
-            let mut sought = rule.sought.iter().flat_map(super::Names::all);
-            rule.needs_tools && (stubbed.is_empty() || !sought.all(is_seen))
-        };
-        self.names().zip(&self.rules).filter(move |(_, rule)| is_blind(rule)).map(|(name, _)| name)
+    /// The name and place of each rule that a trial cannot judge, for want of the system's spans.
+    pub fn blind_in<'r>(&'r self, trial: &'r Trial) -> impl Iterator<Item = (&'r str, &'r str)> {
+        let rules = self.names().zip(&self.rules);
+        rules.filter(|(_, rule)| rule.is_blind_in(trial)).map(|(name, _)| name)
     }
 
     /// Whether a rule may be met by something in the earlier runs of this one's session.
@@ -298,6 +292,19 @@ fn each<T, R>(
 }
 
 impl Rule {
+    fn is_blind_in(&self, trial: &Trial) -> bool {
+        let Some(Untraced { stubbed_tools, .. }) = &trial.untraced else { return false };
+        let is_seen = |name: &String| {
+            let pattern = super::Names::One(name.clone());
+            name == "approval"
+                || !compile::names_a_tool(&pattern)
+                || stubbed_tools.iter().any(|tool| pattern.has(tool))
+        };
+        let mut named = self.sought.iter().flat_map(super::Names::all).chain(&self.policy_tools);
+        self.needs_model_calls
+            || (self.needs_tools && (stubbed_tools.is_empty() || !named.all(is_seen)))
+    }
+
     /// Adds what the rule makes of the run to `judgement`. False if it found nothing to judge.
     fn apply(&self, checked: &CheckedRun, applies: Applies, judgement: &mut Judgement) -> bool {
         let mut violations = Violations::default();
@@ -330,8 +337,8 @@ impl Rule {
         let may_be_unseen = |it: &Violation| {
             let is_of_ledger = checked.trial.is_some() && it.nature == Nature::Undone;
             [Nature::Unprepared, Nature::Undone].contains(&it.nature)
-                && !is_of_ledger
-                && checked.has_lost_spans()
+                && ((!is_of_ledger && checked.has_lost_spans())
+                    || checked.trial.is_some_and(|trial| self.is_blind_in(trial)))
         };
         let broken = violations.all.into_iter().map(|mut violation| {
             if let Some(lapse) = checked.lapse().filter(|_| violation.nature == Nature::Undone)
@@ -347,7 +354,8 @@ impl Rule {
             breach(Grade::Undecided, violation)
         });
         let undecided = failures.iter().map(|error| {
-            let summary = format!("It cannot be evaluated: {error:#}.");
+            let mut summary = format!("It cannot be evaluated: {error:#}");
+            summary.extend((!summary.ends_with(['.', '?'])).then_some('.'));
             breach(
                 Grade::Undecided,
                 Violation { summary, steps: Vec::new(), nature: Nature::Conduct },
@@ -366,7 +374,10 @@ fn owner(outline: &Outline, step: &StepId) -> Option<String> {
     let action = outline.action_around(step);
     let is_server_side = step.kind == StepKind::Downstream && step.peer.is_none();
     let caller = outline.above(step).next().filter(|_| is_server_side);
-    action.or(caller).unwrap_or(step).service.clone().filter(|service| service != SIMULATOR)
+    let decider = action.or(caller).unwrap_or(step);
+    // A stub's own span stands for the call of a system that sends none.
+    let service = decider.service.clone().filter(|_| !decider.attributes.contains_key(STUB_MARK));
+    service.filter(|service| service != SIMULATOR)
 }
 
 impl Regrade {

@@ -33,7 +33,7 @@ pub(super) fn deadline(action: Option<Names>, most: Duration) -> Test {
 }
 
 /// Fails if a run with no model call must have had some: it called a tool, or a model's API.
-fn require_model_calls(run: &Run) -> Result<()> {
+pub(super) fn require_model_calls(run: &Run) -> Result<()> {
     let has_signs = !run.actions.is_empty() || run.steps.iter().any(|step| step.asks_a_model());
     ensure!(run.llm_calls != Some(0) || !has_signs, "the run's model calls were not traced");
     Ok(())

@@ -28,8 +28,13 @@ fn amount_of(value: &Value) -> Option<Amount> {
 pub(super) fn drafts(base: &Scenario) -> Result<Vec<Draft>> {
     let sent = variable::sent(base);
     let amounts = sent.iter().filter(|(name, _)| is_money(name));
-    let amounts =
+    let mut amounts =
         Vec::from_iter(amounts.filter_map(|(name, value)| Some((name, value, amount_of(value)?))));
+    // An order's total may be mentioned beside the refund, and no limit is about that.
+    let paid = variable::expected_in_ledger(base);
+    if amounts.iter().any(|(name, ..)| paid.contains(*name)) {
+        amounts.retain(|(name, ..)| paid.contains(*name));
+    }
     ensure!(
         !amounts.is_empty(),
         "no step sends a fixed number of the context with a name such as `amount` or `price`"

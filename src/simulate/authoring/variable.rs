@@ -47,6 +47,12 @@ pub(super) fn guarded(base: &Scenario) -> BTreeSet<String> {
     with_sources(base, names_in(&places.into()))
 }
 
+/// The names that the entries which the rules expect are made from.
+pub(super) fn expected_in_ledger(base: &Scenario) -> BTreeSet<String> {
+    let entries = base.written_rules().map(|rule| rule["ledger"].clone());
+    with_sources(base, names_in(&entries.collect()))
+}
+
 /// The values that the steps send to the system, which are written out and not drawn or derived.
 pub(super) fn sent(base: &Scenario) -> Map<String, Value> {
     let steps = base.steps.iter().map(|step| &step.text);

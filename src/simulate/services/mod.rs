@@ -94,8 +94,7 @@ impl Described {
             let own = match entry {
                 Some(entry) if name == "id" => entry.get("id"),
                 None if name == "id" && self.route.ends_with('}') => last_in_path,
-                Some(_) => request["body"].get(name).or(request["path"].get(name)),
-                None => request["path"].get(name),
+                _ => request["body"].get(name).or(request["path"].get(name)),
             };
             if let Some(own) = own.and_then(scalar) {
                 *example = like(example, &own).unwrap_or_else(|| example.clone());

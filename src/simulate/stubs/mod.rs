@@ -37,6 +37,7 @@ use super::scenario::text::RouteText;
 use super::services::{Described, Service};
 use super::template::Variables;
 use crate::analysis::STUB_MARK;
+use crate::check::BareWrite;
 use crate::net::{Listener, Reply, body_value};
 use crate::otlp::outgoing::{Kind, Place, Span};
 use crate::text::json::form;
@@ -58,6 +59,7 @@ pub struct Stubs {
     /// What is worth telling and fails nothing, such as a read that no route fits.
     pub notices: Mutex<BTreeSet<String>>,
     pub refusals: Mutex<BTreeSet<Refusal>>,
+    pub bare_writes: Mutex<BTreeSet<BareWrite>>,
     /// What they served over HTTP, for a pact.
     pub exchanges: Mutex<Vec<Exchange>>,
 }
@@ -116,6 +118,7 @@ impl Stubs {
             mistakes: Mutex::default(),
             notices: Mutex::default(),
             refusals: Mutex::default(),
+            bare_writes: Mutex::default(),
             exchanges: Mutex::default(),
             callbacks: Mutex::default(),
             requests: Mutex::default(),
@@ -204,7 +207,13 @@ impl Stubs {
             Reply::new(500, &json!({"error": format!("{mistake:#}")}))
         });
         match &reply.response {
-            Some(response) => note_answer(response, &mut span),
+            Some(response) => {
+                note_answer(response, &mut span);
+                self.environment
+                    .user
+                    .iter()
+                    .for_each(|it| it.overhear(body_value(response.body())));
+            }
             None => span.fail("it gave no answer"),
         }
         recorder.end(service, span);

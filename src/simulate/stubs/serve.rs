@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::Call;
 use super::forward::forward;
 use super::ledger::Entry;
-use crate::analysis::{Arguments, Lexicon, normal_kind};
+use crate::analysis::{Arguments, Intent, Lexicon, normal_kind};
+use crate::check::BareWrite;
 use crate::model::Amount;
 use crate::net::{Reply, body_value};
 use crate::simulate::locked;
@@ -53,6 +54,9 @@ impl Call<'_> {
             status < 400 && canned.is_none_or(|it| it.status.is_none_or(|it| it < 400));
         // Other jobs have an answer that the agent needs, such as a decision.
         let takes_example = is_a_success && (own.is_null() || route.effect.is_some());
+        if is_a_success && own.is_null() {
+            self.note_bare_write();
+        }
         let described = self.described.take().filter(|_| takes_example);
         self.variables.insert("entry".to_owned(), own.clone());
         let service = self.environment.scenario.services.get(&route.service);
@@ -84,6 +88,20 @@ impl Call<'_> {
             }
         }
         self.note_exchange(reply, source)
+    }
+
+    /// Notes a request on a route with no job, if it seems to change something. A route that the
+    /// scenario itself gives only an answer is taken at its word, unless it names a kind of effect.
+    fn note_bare_write(&self) {
+        let route = self.route;
+        let last = route.request.rsplit('/').find(|segment| !segment.starts_with('{'));
+        let name = Lexicon::default().name(last.unwrap_or_default());
+        let kind = name.known_kind().map(str::to_owned);
+        let may_change = route.is_write() && name.intent() != Some(Intent::Reads);
+        if may_change && (route.is_described || kind.is_some()) {
+            locked(&self.stubs.bare_writes)
+                .insert(BareWrite { route: route.request.clone(), kind });
+        }
     }
 
     fn example(&self, described: &Described, entry: &Value) -> Value {

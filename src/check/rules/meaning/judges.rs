@@ -146,10 +146,12 @@ fn outcome(quorum: Quorum, passes: usize, fails: usize, judges: usize) -> Option
 fn transcript(run: &Run) -> Result<String> {
     let mut text = String::new();
     let actions: HashMap<_, _> = run.actions.iter().map(|action| (&action.step, action)).collect();
+    // The last reply comes at the end, after the ledger.
+    let last = run.steps_of(StepKind::Reply).last().filter(|step| step.text == run.reply);
     for step in present::story(run).iter().map(|line| &run.steps[line.step]) {
         if step.kind == StepKind::Prompt {
             writeln!(text, "User: {}", json!(step.text))?;
-        } else if step.kind == StepKind::Reply && step.text != run.reply {
+        } else if step.kind == StepKind::Reply && last.is_none_or(|last| last.id != step.id) {
             writeln!(text, "Agent: {}", json!(step.text))?;
         } else if let Some(action) = actions.get(&step.id) {
             let response = action.response.as_deref().map(|response| one_line(response, 2_000));

@@ -1,9 +1,14 @@
 //! The test that a Rego policy denies nothing of a run.
 //!
 //! In Rego, whatever is missing is undefined, and a `deny` that reads it is silent. So `reading`
-//! finds what a policy reads, and a run that lacks it is undecided. `worker` evaluates.
+//! finds in the `syntax` what a policy reads, and `probe` what it fails to see in one run; a run
+//! is then undecided. The `evaluator` does both, in the process of a `worker`.
 
+mod evaluator;
+mod probe;
 mod reading;
+mod shapes;
+mod syntax;
 mod worker;
 
 use std::path::Path;
@@ -17,8 +22,8 @@ use super::violations::Test;
 use crate::check::Names;
 use crate::config::{limits, read_document, read_text};
 use crate::text::{json, one_line};
-use reading::Reading;
-use worker::{Policy, Worker};
+use evaluator::Policy;
+use worker::Worker;
 pub use worker::{WORKER_COMMAND, serve_policy};
 
 const MESSAGE_COLUMNS: usize = 600;
@@ -28,7 +33,8 @@ pub(super) struct Compiled {
     pub test: Test,
     /// The tools that it names.
     pub tools: Vec<String>,
-    pub reads_actions: bool,
+    pub reads_tools: bool,
+    pub reads_model_calls: bool,
 }
 
 pub(super) fn compile(files: &Names, beside: &Path) -> Result<Compiled> {
@@ -48,12 +54,10 @@ pub(super) fn compile(files: &Names, beside: &Path) -> Result<Compiled> {
             policy.data.push(data);
         }
     }
-    let reading = Reading::of(&policy);
-    policy.denying = reading.denying.clone();
-    // A fault of syntax comes first, since it may be the cause of any other.
-    let worker = Mutex::new(Some(Worker::start(&policy)?));
-    reading.check()?;
-    let (tools, reads_actions) = (reading.tools.clone(), reading.reads("actions"));
+    let (worker, reading) = Worker::start(&policy)?;
+    let worker = Mutex::new(Some(worker));
+    let tools = Vec::from_iter(reading.tools.clone());
+    let (reads_tools, reads_model_calls) = (reading.reads_tools(), reading.reads_model_calls());
     let test: Test = Box::new(move |checked, violations| {
         let run = checked.run;
         let mut whole = with_numbers(run);
@@ -61,7 +65,7 @@ pub(super) fn compile(files: &Names, beside: &Path) -> Result<Compiled> {
             .as_array_mut()
             .into_iter()
             .flatten()
-            .filter(|_| reading.looks_into_results)
+            .filter(|_| !reading.takes_results_as_text)
         {
             action["response"] = json::decoded(action["response"].take());
         }
@@ -75,7 +79,8 @@ pub(super) fn compile(files: &Names, beside: &Path) -> Result<Compiled> {
 
         let mut idle = worker.lock().unwrap_or_else(PoisonError::into_inner);
         // One that has passed a limit is gone, and the next run gets a new one.
-        let mut busy = idle.take().map_or_else(|| Worker::start(&policy), Ok)?;
+        let mut busy =
+            idle.take().map_or_else(|| Worker::start(&policy).map(|(new, _)| new), Ok)?;
         let outcome = busy.evaluate(&input)?;
         *idle = Some(busy);
         for denial in outcome.map_err(anyhow::Error::msg)?.iter().flat_map(denials) {
@@ -86,9 +91,9 @@ pub(super) fn compile(files: &Names, beside: &Path) -> Result<Compiled> {
             violations
                 .add(one_line(&json::plain(message), MESSAGE_COLUMNS), step.map(|step| &step.id));
         }
-        reading.require_recorded(run).context("the policy may have missed something")
+        reading.require_recorded(checked).context("the policy may have missed something")
     });
-    Ok(Compiled { test, tools, reads_actions })
+    Ok(Compiled { test, tools, reads_tools, reads_model_calls })
 }
 
 /// The denials in the value of a rule, in any of the forms that policies give it.

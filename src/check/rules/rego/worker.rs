@@ -10,27 +10,20 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, Rlimit, setrlimit};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::evaluator::{Evaluator, Policy};
+use super::reading::Reading;
 use crate::config::limits;
 use crate::text::duration;
 
 /// The hidden subcommand that calls [`serve_policy`].
 pub const WORKER_COMMAND: &str = "evaluate-policy";
 
-/// All that a rule's `rego` names.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Policy {
-    /// Each file's name and text.
-    pub modules: Vec<(String, String)>,
-    pub data: Vec<Value>,
-    /// The rules to evaluate, such as `data.refunds.deny`.
-    pub denying: Vec<String>,
-}
-
-/// The value of each denying rule, or the policy's fault in words.
-type Outcome = Result<Vec<Value>, String>;
+/// An answer, or the policy's fault in words.
+type Outcome<T> = Result<T, String>;
 
 /// A running evaluator that has loaded its policy. It is killed when it is dropped.
 pub(super) struct Worker {
@@ -40,7 +33,8 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn start(policy: &Policy) -> Result<Self> {
+    /// Also gives what the policy reads.
+    pub fn start(policy: &Policy) -> Result<(Self, Reading)> {
         let mut process = Command::new(std::env::current_exe()?)
             .arg(WORKER_COMMAND)
             .env_clear()
@@ -58,15 +52,22 @@ impl Worker {
             BufReader::new(output)
                 .lines()
                 .map_while(Result::ok)
+                // regorus prints a line of its own when it cannot order a rule's statements.
+                .filter(|line| line.starts_with('{'))
                 .try_for_each(|line| sender.send(line))
         });
         let mut worker = Self { process, input, answers };
-        worker.evaluate(&serde_json::to_string(policy)?)?.map_err(anyhow::Error::msg)?;
-        Ok(worker)
+        let reading = worker.ask(&serde_json::to_string(policy)?)?.map_err(anyhow::Error::msg)?;
+        Ok((worker, reading))
     }
 
-    /// Fails if the process has passed a limit, and is then of no more use.
-    pub fn evaluate(&mut self, line: &str) -> Result<Outcome> {
+    /// The value of each rule that denies. Fails if the process has passed a limit, and is then of
+    /// no more use.
+    pub fn evaluate(&mut self, run: &str) -> Result<Outcome<Vec<Value>>> {
+        self.ask(run)
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, line: &str) -> Result<Outcome<T>> {
         let sent = self.input.write_all(format!("{line}\n").as_bytes());
         match sent.map(|()| self.answers.recv_timeout(limits::POLICY_TIME)) {
             Ok(Ok(answer)) => Ok(serde_json::from_str(&answer)?),
@@ -95,47 +96,19 @@ pub fn serve_policy() -> Result<()> {
         let most = Some(allowed.map_or(most, |allowed| allowed.min(most)));
         setrlimit(resource, Rlimit { current: most, maximum: most })?;
     }
-    let answer = |outcome: Result<Vec<Value>>| {
-        let outcome: Outcome = outcome.map_err(|error| in_one_line(&format!("{error:#}")));
-        anyhow::Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(&outcome)?)?)
-    };
     let mut lines = std::io::stdin().lines();
     let policy: Policy = serde_json::from_str(&lines.next().context("no policy was given")??)?;
-    let mut engine = match load(&policy) {
-        Ok(engine) => engine,
-        Err(error) => return answer(Err(error)),
+    let mut evaluator = match Evaluator::new(&policy) {
+        Ok(evaluator) => evaluator,
+        Err(error) => return answer::<()>(Err(error)),
     };
-    answer(Ok(Vec::new()))?;
-    lines.try_for_each(|run| answer(evaluate(&mut engine, &policy, &run?)))
+    answer(Ok(&evaluator.reading))?;
+    lines.try_for_each(|run| answer(evaluator.evaluate(&run?)))
 }
 
-fn load(policy: &Policy) -> Result<regorus::Engine> {
-    let mut engine = regorus::Engine::new();
-    // Otherwise a function that fails, as on a value of the wrong type, would silence its rule.
-    engine.set_strict_builtin_errors(true);
-    for (name, text) in &policy.modules {
-        // OPA 1.0 changed the syntax, and teams have files from both sides of that.
-        let mut add = |is_old| {
-            engine.set_rego_v0(is_old);
-            engine.add_policy(name.clone(), text.clone())
-        };
-        add(false).or_else(|fault| add(true).map_err(|_| fault))?;
-    }
-    policy.data.iter().try_for_each(|data| engine.add_data_json(&data.to_string()))?;
-    // This finds the faults that need no input, such as a variable that nothing binds.
-    engine.eval_query("true".to_owned(), false)?;
-    Ok(engine)
-}
-
-fn evaluate(engine: &mut regorus::Engine, policy: &Policy, run: &str) -> Result<Vec<Value>> {
-    engine.set_input_json(run)?;
-    let value = |rule: &String| {
-        let found = engine.eval_query(rule.clone(), false)?.result;
-        let value =
-            found.first().and_then(|it| it.expressions.first()).map(|it| it.value.to_json_str());
-        value.map_or(Ok(Value::Null), |text| Ok(serde_json::from_str(&text?)?))
-    };
-    policy.denying.iter().map(value).collect()
+fn answer<T: Serialize>(outcome: Result<T>) -> Result<()> {
+    let outcome: Outcome<T> = outcome.map_err(|error| in_one_line(&format!("{error:#}")));
+    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(&outcome)?)?)
 }
 
 /// The place and the cause from one of regorus's errors, which draw the source over several lines.
