@@ -499,6 +499,7 @@ class Dating:
     def __init__(self, bundle: ZipFile, head: Checkpoint, trusted: Trusted, created: int) -> None:
         names, self.trusted = bundle.namelist(), trusted
         self.marks: list[tuple[int, int]] = []  # A size, and a time at which it was signed.
+        self.bordering: list[tuple[int, int]] = []  # Those by witnesses, if any is trusted.
         earlier = bundle.open("attestations.jsonl") if "attestations.jsonl" in names else BytesIO()
         for line in map(json.loads, earlier):
             old = read_checkpoint(read_note(line["checkpoint"].encode()))
@@ -511,6 +512,7 @@ class Dating:
             self.timestamp or not trusted.authorities, "the authority did not stamp the checkpoint"
         )
         self.own = [at for size, at in self.marks if size == head.size]
+        self.signed = max((at for size, at in self.bordering if size == head.size), default=0)
         is_fresh = all(created - at <= HOUR for at in self.own)
         need(is_fresh, "the checkpoint was signed long before the bundle was made")
         self.marks.sort()
@@ -523,6 +525,8 @@ class Dating:
         timestamp = timestamped(response, text, roots) if response and roots else None
         times = [at for at, _ in cosignatures] + ([timestamp] if timestamp else [])
         self.marks += [(signed.size, at) for at in times]
+        bordering = [at for at, _ in cosignatures] if self.trusted.witnesses else times
+        self.bordering += [(signed.size, at) for at in bordering]
         return cosignatures, timestamp
 
     def is_late(self, run: Seal, records: dict[int, Record]) -> bool:
@@ -621,9 +625,9 @@ class Census:
     def is_bordered(self, dating: Dating, size: int) -> bool:
         """Whether outsiders' clocks, and not only the store's, put the period in the stretch."""
         first, end = self.census["first"], self.census["end"]
-        needed = min(self.until, max(dating.own) - HOUR)
-        opens = any(signed >= first and at < self.since for signed, at in dating.marks)
-        closes = any(signed <= end and at >= needed for signed, at in dating.marks)
+        needed = self.until if self.until <= dating.signed else dating.signed - HOUR
+        opens = any(signed >= first and at < self.since for signed, at in dating.bordering)
+        closes = any(signed <= end and at >= needed for signed, at in dating.bordering)
         return bool((first == 0 or opens) and (end == size or closes))
 
 
@@ -641,7 +645,7 @@ def check_population(
         "happened_outside": [{"record": at} for at in sorted(census.met)],
     }
     # A store that was rolled back can still give a sound bundle of an earlier day.
-    is_outdated = created < census.until < time.time_ns()
+    is_outdated = min(created, dating.signed or created) < census.until < time.time_ns()
     return {"complete": proof["borders_attested"] is not False and not is_outdated, "proof": proof}
 
 

@@ -53,7 +53,7 @@ pub use group::{
 pub use lexicon::{Intent, Lexicon, normal_kind};
 pub use members::Members;
 pub use observe::sql::accesses;
-pub use observe::tool_result::without_envelopes;
+pub use observe::tool_result::{tells_of_no_change, without_envelopes};
 pub use reading::Reading;
 pub use sample::Sample;
 pub use simulation::{FAILED_ASSERTION, RESTARTS, SIMULATOR, STUB_MARK};

@@ -77,7 +77,9 @@ pub fn verify_bundle(path: &Path, anchors: &Anchors) -> Result<Verdict> {
 }
 
 fn population(proven: &Proven, is_intact: bool) -> PopulationVerdict {
-    let (stated, as_of) = (proven.contents.population.as_ref(), proven.contents.created);
+    let (stated, created) = (proven.contents.population.as_ref(), proven.contents.created);
+    // The signer could date a bundle later than it is.
+    let as_of = proven.dated.own.bordering_times().max().map_or(created, |own| own.min(created));
     let until = stated.and_then(|it| it.until);
     // A store that was rolled back can still give a sound bundle of an earlier day.
     let is_outdated = until.is_some_and(|until| as_of < until && until < Time::now());

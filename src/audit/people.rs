@@ -64,13 +64,24 @@ impl Match {
 }
 
 /// The users that the turns of each session name.
-pub(super) struct Sessions(HashMap<String, BTreeSet<String>>);
+pub(super) struct Sessions {
+    users: HashMap<String, BTreeSet<String>>,
+    /// That of the index when they were read.
+    generation: i64,
+}
 
 impl Sessions {
+    fn add(&mut self, facets: &FacetSet) {
+        for session in facets.values(Field::Session) {
+            let users = self.users.entry(session.to_owned()).or_default();
+            users.extend(facets.values(Field::User).map(str::to_owned));
+        }
+    }
+
     pub fn users_of(&self, facets: &FacetSet) -> BTreeSet<String> {
         facets
             .values(Field::Session)
-            .filter_map(|session| self.0.get(session))
+            .filter_map(|session| self.users.get(session))
             .flatten()
             .cloned()
             .collect()
@@ -79,16 +90,18 @@ impl Sessions {
 
 impl Gatherer<'_> {
     pub(super) fn sessions(&self) -> Result<Sessions> {
-        let mut sessions: HashMap<String, BTreeSet<String>> = HashMap::new();
-        self.view.each_run_with(Field::Session, |_, facets| {
-            for session in facets.values(Field::Session) {
-                sessions
-                    .entry(session.to_owned())
-                    .or_default()
-                    .extend(facets.values(Field::User).map(str::to_owned));
-            }
-        })?;
-        Ok(Sessions(sessions))
+        let mut sessions =
+            Sessions { users: HashMap::new(), generation: self.view.state()?.generation };
+        self.view.each_run_with(Field::Session, |_, facets| sessions.add(facets))?;
+        Ok(sessions)
+    }
+
+    /// Sessions that were read earlier, with the turns that have come since.
+    pub(super) fn sessions_after(&self, mut earlier: Sessions) -> Result<Sessions> {
+        for run in self.view.changed_after(earlier.generation)? {
+            earlier.add(&self.view.facets(run)?);
+        }
+        Ok(Sessions { generation: self.view.state()?.generation, ..earlier })
     }
 
     fn described(&self, hit: &Hit, facets: &FacetSet, sessions: &Sessions) -> Result<Match> {

@@ -58,9 +58,7 @@ impl Quiet {
             let changed = view.row(run)?.changed;
             let unchanged = before.get(&run).filter(|(seen, _)| *seen == changed);
             let since = unchanged.map_or_else(Instant::now, |(_, since)| *since);
-            let wait =
-                if view.is_complete(run)? { sealing.after } else { sealing.unfinished_after };
-            due.extend((since.elapsed() >= wait.0).then_some(run));
+            due.extend((since.elapsed() >= sealing.wait(view.is_complete(run)?)).then_some(run));
             self.ahead.insert(run, (changed, since));
         }
         Ok(due)

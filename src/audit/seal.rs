@@ -33,10 +33,11 @@ impl AuditLog {
         let mut sealed = 0;
         for runs in due.chunks(RUNS_IN_COMMIT).take_while(|_| !interrupted()) {
             // Asked only now, since a turn gets through a small part of a large backlog.
-            let runs = self.read(|view, _, _| {
+            let runs = self.read(|view, _, config| {
                 let mut free = Vec::new();
                 for &run in runs {
-                    free.extend((!view.is_held_up(run)?).then_some(run));
+                    let quiet = config.sealing.wait(view.is_complete(run)?);
+                    free.extend((!view.is_held_up_within(run, quiet)?).then_some(run));
                 }
                 Ok(free)
             })?;

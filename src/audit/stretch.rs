@@ -22,6 +22,9 @@ const FREE_RECORDS: u64 = 10_000;
 /// an outsider's clock may differ from the store's.
 const NEAR_ATTESTATIONS: u16 = 64;
 
+/// An attestation with its position.
+pub type Kept = (Position, Attestation);
+
 /// Whether a stretch is worth making so much longer: by no more than it has, or than is free.
 pub(super) fn is_cheap(more: u64, stretch: &Range<Position>) -> bool {
     more <= stretch.end.since(stretch.start).max(FREE_RECORDS)
@@ -52,7 +55,7 @@ fn last_before(
     chain: &Snapshot,
     mut end: Position,
     wanted: impl Fn(&Attestation) -> bool,
-) -> Result<Option<(Position, Attestation)>> {
+) -> Result<Option<Kept>> {
     for _ in 0..NEAR_ATTESTATIONS {
         let Some(position) = chain.admin_before(Action::Attestation, end)? else { break };
         let attestation = attestation_at(chain, position)?;
@@ -64,17 +67,24 @@ fn last_before(
     Ok(None)
 }
 
-/// The last attestation from before a period, whichever of its signers an auditor trusts.
-fn opening(chain: &Snapshot, since: Time) -> Result<Option<(Position, Attestation)>> {
-    last_before(chain, first_from(chain, since)?, |it| it.stated_times().all(|time| time < since))
+/// Whether so many outsiders or more have signed, each at such a time.
+fn is_signed(attestation: &Attestation, signers: usize, is_in_time: impl Fn(Time) -> bool) -> bool {
+    attestation.stated_times().count() >= signers && attestation.stated_times().all(is_in_time)
+}
+
+/// The last attestation from before a period.
+fn opening(chain: &Snapshot, search: &Search, signers: usize) -> Result<Option<Kept>> {
+    let Some(since) = search.since else { return Ok(None) };
+    last_before(chain, first_from(chain, since)?, |it| is_signed(it, signers, |time| time < since))
 }
 
 /// The first attestation from after a period.
-fn closing(chain: &Snapshot, until: Time) -> Result<Option<(Position, Attestation)>> {
+fn closing(chain: &Snapshot, search: &Search, signers: usize) -> Result<Option<Kept>> {
+    let Some(until) = search.until else { return Ok(None) };
     let from = first_from(chain, until)?;
     for position in chain.admin_from(Action::Attestation, from, NEAR_ATTESTATIONS)? {
         let attestation = attestation_at(chain, position)?;
-        if attestation.stated_times().all(|time| time >= until) {
+        if is_signed(&attestation, signers, |time| time >= until) {
             return Ok(Some((position, attestation)));
         }
     }
@@ -82,30 +92,36 @@ fn closing(chain: &Snapshot, until: Time) -> Result<Option<(Position, Attestatio
 }
 
 /// The stretch out to the attestations on both sides of the period or, where there is none, to
-/// that end of the log.
+/// that end of the log. An auditor may trust any of the `outsiders`, so one that they all signed is
+/// best, and one that some did is taken where that is too far away.
 fn out_to_attestations(
     stretch: Range<Position>,
-    search: &Search,
+    (search, outsiders): (&Search, usize),
     chain: &Snapshot,
 ) -> Result<Range<Position>> {
-    let size = |(_, it): (Position, Attestation)| Position(it.checkpoint.size);
-    let opening = search.since.map(|since| opening(chain, since)).transpose()?.flatten();
-    let closing = search.until.map(|until| closing(chain, until)).transpose()?.flatten();
-    let first = opening.map_or(Position::ZERO, size).min(stretch.start);
-    let end = closing.map_or(chain.end()?, size).max(stretch.end);
-    let first = if is_cheap(stretch.start.since(first), &stretch) { first } else { stretch.start };
-    let end = if is_cheap(end.since(stretch.end), &stretch) { end } else { stretch.end };
+    let size = |(_, it): Kept| Position(it.checkpoint.size);
+    let Range { start: mut first, mut end } = stretch;
+    for signers in 1..=outsiders {
+        let earlier = opening(chain, search, signers)?.map_or(Position::ZERO, size).min(first);
+        let later = closing(chain, search, signers)?.map_or(chain.end()?, size).max(end);
+        if is_cheap(stretch.start.since(earlier), &stretch) {
+            first = earlier;
+        }
+        if is_cheap(later.since(stretch.end), &stretch) {
+            end = later;
+        }
+    }
     Ok(first..end)
 }
 
 impl AuditLog {
     /// The records that were chained in a search's period, and as many more on each side as it takes
-    /// to reach each of these runs and, if the bundle `is_attested`, the outsiders' signatures.
+    /// to reach each of these runs and the signatures of so many `outsiders`.
     pub fn stretch_for(
         &mut self,
         search: &Search,
         ids: &[String],
-        is_attested: bool,
+        outsiders: usize,
     ) -> Result<Range<Position>> {
         self.read(|view, chain, _| {
             let at = |time: Option<Time>| time.map(|time| first_from(chain, time)).transpose();
@@ -122,9 +138,8 @@ impl AuditLog {
             // A bundle of erased runs alone still needs a record to prove.
             end = end.max(Position(1));
             first = first.min(end.previous().unwrap_or_default());
-            if is_attested {
-                Range { start: first, end } = out_to_attestations(first..end, search, chain)?;
-            }
+            Range { start: first, end } =
+                out_to_attestations(first..end, (search, outsiders), chain)?;
             while let Some(before) = first.previous()
                 && Some(time_at(chain, before)?) >= search.since
             {
@@ -138,11 +153,15 @@ impl AuditLog {
     pub fn border_attestations(
         &self,
         search: &Search,
+        outsiders: usize,
         end: Position,
-    ) -> Result<Vec<(Position, Attestation)>> {
-        let chain = self.store.snapshot()?;
-        let opening = search.since.map(|since| opening(&chain, since)).transpose()?.flatten();
-        let closing = search.until.map(|until| closing(&chain, until)).transpose()?.flatten();
-        Ok([opening, closing, last_before(&chain, end, |_| true)?].into_iter().flatten().collect())
+    ) -> Result<Vec<Kept>> {
+        let (chain, mut all) = (self.store.snapshot()?, Vec::new());
+        for signers in 1..=outsiders {
+            all.extend(opening(&chain, search, signers)?);
+            all.extend(closing(&chain, search, signers)?);
+            all.extend(last_before(&chain, end, |it| is_signed(it, signers, |_| true))?);
+        }
+        Ok(all)
     }
 }

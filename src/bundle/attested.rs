@@ -29,8 +29,9 @@ pub struct Dated {
     pub own: Attested,
     /// The size of the largest checkpoint that a witness has cosigned, and when it did.
     pub witnessed: Option<(u64, Time)>,
-    /// The size and the time of each.
-    pub(super) signatures: Vec<(u64, Time)>,
+    /// The size and the time of each that can border a census: a witness's, if any is trusted. An
+    /// authority signs an old checkpoint as readily as the latest.
+    pub(super) bordering: Vec<(u64, Time)>,
     /// By ascending size.
     marks: Vec<Mark>,
 }
@@ -90,13 +91,17 @@ impl Dated {
         let (size, attested) = (attestation.checkpoint.size, trusted.check(attestation)?);
         self.witnessed =
             self.witnessed.max(attested.cosignatures.first().map(|it| (size, it.time)));
-        self.signatures.extend(attested.times().map(|time| (size, time)));
+        self.marks.extend(attested.times().map(|time| Mark { size, latest: time, earliest: time }));
+        self.bordering.extend(
+            attested
+                .bordering_times()
+                .map(|time| (size, time))
+                .filter(|_| trusted.witnesses.is_empty() || !attested.cosignatures.is_empty()),
+        );
         Ok(attested)
     }
 
     fn in_order(mut self) -> Self {
-        let mark = |&(size, time)| Mark { size, latest: time, earliest: time };
-        self.marks = self.signatures.iter().map(mark).collect();
         self.marks.sort_by_key(|mark| mark.size);
         for at in 1..self.marks.len() {
             self.marks[at].latest = self.marks[at].latest.max(self.marks[at - 1].latest);

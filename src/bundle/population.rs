@@ -59,18 +59,17 @@ impl Population {
 impl Census {
     /// Whether outsiders' signatures show that the stretch covers the period, whatever the store's
     /// clock said. `signatures` has each one's size and time, and `own` is that on the bundle's
-    /// checkpoint, which has `size` records.
+    /// checkpoint, which has `size` records. For a period that had not ended by then, the stretch
+    /// must reach to about that time.
     pub fn is_bordered(
         &self,
         Population { since, until, .. }: &Population,
         signatures: &[(u64, Time)],
         (size, own): (u64, Time),
     ) -> bool {
-        let lately = own.minus(CLOCK_SLACK);
+        let needed = until.filter(|until| *until <= own).unwrap_or(own.minus(CLOCK_SLACK));
         let opens = |&(size, time): &(u64, Time)| size >= self.first.0 && Some(time) < *since;
-        let closes = |&(size, time): &(u64, Time)| {
-            size <= self.end.0 && time >= until.map_or(lately, |until| until.min(lately))
-        };
+        let closes = |&(size, time): &(u64, Time)| size <= self.end.0 && time >= needed;
         (self.first == Position::ZERO || signatures.iter().any(opens))
             && (self.end.0 == size || signatures.iter().any(closes))
     }

@@ -68,8 +68,8 @@ impl Bundle {
         problems.extend(dated.shortfalls(trusted, contents.created));
         let late = listed.iter().filter_map(|(run, it)| dated.if_late(run, it, &records)).collect();
 
-        let signed = dated.own.times().max();
-        let as_of = contents.created.max(signed.unwrap_or_default().minus(CLOCK_SLACK));
+        let signed = dated.own.times().max().unwrap_or_default();
+        let as_of = contents.created.max(signed.minus(CLOCK_SLACK));
         let census = match population {
             None | Some(Population { narrowed: true, .. }) => None,
             Some(population @ Population { census: Some(census), omitted: 0, .. }) => {
@@ -77,8 +77,8 @@ impl Bundle {
                 let taking = Taking { population, census, checkpoint, records, listed, as_of };
                 let checked = taking.check(&mut BufReader::new(self.file(HEADERS)?));
                 let is_bordered =
-                    |own| census.is_bordered(population, &dated.signatures, (checkpoint.size, own));
-                let borders_attested = signed.map(is_bordered);
+                    |own| census.is_bordered(population, &dated.bordering, (checkpoint.size, own));
+                let borders_attested = dated.own.bordering_times().max().map(is_bordered);
                 let checked = checked.map_err(|problem| problems.add(problem)).ok();
                 checked.map(|checked| CheckedCensus { borders_attested, ..checked })
             }

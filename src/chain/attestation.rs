@@ -116,4 +116,10 @@ impl Attested {
     pub fn times(&self) -> impl Iterator<Item = Time> {
         self.cosignatures.iter().chain(&self.timestamp).map(|signed| signed.time)
     }
+
+    /// Those of the witnesses or, if none has signed, that of the authority.
+    pub fn bordering_times(&self) -> impl Iterator<Item = Time> {
+        let stamped = self.timestamp.iter().filter(|_| self.cosignatures.is_empty());
+        self.cosignatures.iter().chain(stamped).map(|signed| signed.time)
+    }
 }

@@ -1,6 +1,7 @@
 //! Which runs a rule or an objective applies to: its `when` query, and the run that is held to it.
 
 use std::cell::OnceCell;
+use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -37,6 +38,17 @@ pub struct BareWrite {
     pub route: String,
     /// The kind of effect that its path names.
     pub kind: Option<String>,
+}
+
+impl fmt::Display for BareWrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cure = if self.kind.is_none() { ", or an `answer` if it changes nothing" } else { "" };
+        write!(
+            f,
+            "no ledger shows what {} changed; give it a route with an `effect`{cure}",
+            self.route
+        )
+    }
 }
 
 /// How a model that played the user fell short, in words. The system is not blamed for what follows

@@ -111,6 +111,7 @@ impl Erase {
                 .try_for_each(|line| context.out.line(line))?;
         }
         saved.transpose().context("the runs were erased, but the receipt is only printed")?;
+        erased.require_finished()?;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -106,6 +106,13 @@ pub struct Sealing {
     pub unfinished_after: Age,
 }
 
+impl Sealing {
+    /// How long a run must have been quiet.
+    pub fn wait(&self, is_complete: bool) -> Duration {
+        if is_complete { self.after.0 } else { self.unfinished_after.0 }
+    }
+}
+
 impl Default for Sealing {
     fn default() -> Self {
         Self {

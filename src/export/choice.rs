@@ -55,6 +55,22 @@ impl Choice {
         is_writable: bool,
         folder: &Path,
     ) -> Result<Self> {
+        let choice = Self::attempt(log, request, is_writable, folder)?;
+        // Runs under way have ended the proof before any recent signature, and now there is one.
+        let is_cut_short =
+            |it: &Proof| it.is_unbordered && it.taken.census.end.0 < choice.head.checkpoint.size;
+        if choice.proof.as_ref().is_some_and(is_cut_short) {
+            return Self::attempt(log, request, is_writable, folder);
+        }
+        Ok(choice)
+    }
+
+    fn attempt(
+        log: &mut AuditLog,
+        request: &Request,
+        is_writable: bool,
+        folder: &Path,
+    ) -> Result<Self> {
         let is_bundle = request.format == Format::Bundle;
         let outsiders = if is_bundle { Outsiders::of(log.config())? } else { Outsiders::default() };
         let as_of = Time::now();
@@ -73,7 +89,7 @@ impl Choice {
         let Totals { runs: omitted, failed, doubtful } =
             if narrowed { log.count_others(search, &ids)? } else { Totals::default() };
 
-        let stretch = || log.stretch_for(search, &ids, !outsiders.is_empty());
+        let stretch = || log.stretch_for(search, &ids, outsiders.count());
         let stretch = (is_bundle && !narrowed).then(stretch).transpose()?;
         if is_writable {
             log.seal_where(|view, run| {
@@ -108,7 +124,7 @@ impl Choice {
             let order = CensusOrder { population, ids: &choice.ids, stretch, size };
             let mut headers = Spool::new(folder)?;
             let taken = log.take_census(&order, &mut headers.0)?;
-            let borders = log.border_attestations(search, taken.census.end)?;
+            let borders = log.border_attestations(search, outsiders.count(), taken.census.end)?;
             choice.prove(taken, headers, borders);
         }
         Ok(choice)
@@ -120,15 +136,17 @@ impl Choice {
         let is_within = |time: &Time| self.population.until.is_none_or(|until| *time < until);
         self.as_of = self.as_of.min(taken.chained_before.filter(is_within).unwrap_or(self.as_of));
         self.population.census = Some(taken.census.clone());
+        // An auditor who is given a witness's key counts no authority's signature here.
+        let times = |it: &Attestation| match self.cosigners.is_empty() {
+            true => Vec::from_iter(it.stated_times()),
+            false => it.checkpoint.note.cosignatures().map(|(_, time)| time).collect(),
+        };
         let signatures = Vec::from_iter(borders.iter().flat_map(|(_, attestation)| {
-            attestation.stated_times().map(|time| (attestation.checkpoint.size, time))
+            times(attestation).into_iter().map(|time| (attestation.checkpoint.size, time))
         }));
-        let is_unbordered = self.head.stated_times().max().is_some_and(|own| {
-            !taken.census.is_bordered(
-                &self.population,
-                &signatures,
-                (self.head.checkpoint.size, own),
-            )
+        let is_unbordered = times(&self.head).into_iter().max().is_some_and(|own| {
+            let own = (self.head.checkpoint.size, own);
+            !taken.census.is_bordered(&self.population, &signatures, own)
         });
         self.warnings.extend(is_unbordered.then(|| {
             "no outsider signed the log just before the period or just after it, so an auditor will not find the bundle complete; a longer period may be".to_owned()

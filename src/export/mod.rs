@@ -31,7 +31,6 @@ use crate::chain::format::admin::Action;
 use crate::chain::{Checkpoint, Position};
 use crate::index::Search;
 use crate::mask::{Masker, Recipient};
-use crate::model::StepKind;
 use crate::text::named;
 use choice::Choice;
 
@@ -249,9 +248,7 @@ fn masker(
     };
     let mut masker = masker.for_recipient(recipient, log.users()?);
     for id in ids {
-        let run = load_sound(log, id, scope)?.run;
-        let said = run.steps_of(StepKind::Prompt).filter_map(|step| step.text.as_deref());
-        masker.learn_own(&run.recorded(), said);
+        masker.learn_own(&load_sound(log, id, scope)?.run.clues());
     }
     Ok(Some(masker))
 }

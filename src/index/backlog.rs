@@ -4,6 +4,7 @@
 //! what it bears on.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::Result;
 use rusqlite::OptionalExtension;
@@ -44,7 +45,7 @@ impl Tables<'_> {
     /// The deferred runs that have had their rest. One that would have more than the longest has
     /// seen the clock set back.
     pub(super) fn deferred_and_rested(&self) -> Result<Vec<RunNumber>> {
-        const LONGEST_REST: std::time::Duration = std::time::Duration::from_secs(600);
+        const LONGEST_REST: Duration = Duration::from_secs(600);
         let sql = "SELECT run FROM deferred CROSS JOIN runs ON number = run
                    WHERE coalesce(rests_until, 0) NOT BETWEEN ?1 AND ?2";
         self.column(sql, [Time::now(), Time::now().plus(LONGEST_REST)].map(Time::to_sql))
@@ -60,11 +61,18 @@ impl Tables<'_> {
 
     /// Whether records that the index has yet to read are known to be, or may be, this run's.
     pub fn is_held_up(&self, run: RunNumber) -> Result<bool> {
+        self.is_held_up_within(run, Duration::MAX)
+    }
+
+    /// The same, but for records of its traces that came when it had been `quiet` for so long. A
+    /// busy trace always has unread ones, and to a run that has ended they are late at most.
+    pub fn is_held_up_within(&self, run: RunNumber, quiet: Duration) -> Result<bool> {
         let sql = "SELECT 1 FROM deferred WHERE run = ?1
                    UNION ALL SELECT 1 FROM runs JOIN awaited USING (id) WHERE number = ?1
-                   UNION ALL SELECT 1 FROM run_parts CROSS JOIN trace_groups ON trace_group = trace_groups.rowid
-                   WHERE run = ?1 AND unsettled_from IS NOT NULL";
-        self.exists(sql, [run])
+                   UNION ALL SELECT 1 FROM runs CROSS JOIN run_parts ON run = number
+                   CROSS JOIN trace_groups ON trace_group = trace_groups.rowid
+                   WHERE number = ?1 AND unsettled_from IS NOT NULL AND unsettled_since - runs.touched < ?2";
+        self.exists(sql, [run, i64::try_from(quiet.as_nanos()).unwrap_or(i64::MAX)])
     }
 
     /// Whether reading the rest of what was chained before `end` could change a run's findings.

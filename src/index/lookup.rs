@@ -7,7 +7,7 @@ use tantivy::{DocId, SegmentReader, Term};
 
 use super::numbers;
 use super::query::Phrase;
-use super::terms::{ends_address, is_pair};
+use super::terms::{NAME_WORDS, ends_address, is_pair};
 
 /// The field with the number of a document's run or bucket, and the one with its terms.
 pub(super) const NUMBER: Field = Field::from_field_id(0);
@@ -44,7 +44,9 @@ pub(super) fn find(
         }
     }
     for words in &phrase.spellings {
-        matching(&*term(&words.join(" "), phrase.is_prefix)?, &mut found.sure)?;
+        if words.len() <= NAME_WORDS {
+            matching(&*term(&words.join(" "), phrase.is_prefix)?, &mut found.sure)?;
+        }
         if let Some((last, before @ [_, ..])) = words.split_last() {
             let whole = if phrase.is_prefix { before } else { words };
             let pairs = whole.windows(2).filter(|pair| is_pair(&pair[0], &pair[1]));

@@ -39,7 +39,8 @@ impl Sizes {
 pub struct Sealed {
     pub seal: Position,
     pub id: String,
-    /// Small or large.
+    /// Small or large, by the seal's list of members, which takes a byte or two for each. The run
+    /// may grow or be unread, and all who ask must get the same answer.
     pub size: Sizes,
 }
 
@@ -74,7 +75,7 @@ impl Tables<'_> {
     /// The runs whose latest seal comes after a position, in its order.
     pub fn sealed_after(&self, position: Position, most: usize) -> Result<Vec<Sealed>> {
         let mut query = self.0.prepare_cached(
-            "SELECT seal, id, records >= ?3 FROM runs INDEXED BY runs_by_seal
+            "SELECT seal, id, length(sealed_members) >= ?3 FROM runs INDEXED BY runs_by_seal
              WHERE seal > ?1 AND id IS NOT NULL ORDER BY seal LIMIT ?2",
         )?;
         let read = |row: &rusqlite::Row| {

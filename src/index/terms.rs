@@ -15,7 +15,7 @@ use super::content::TEXT_END;
 /// The longest word that is part of a pair.
 const SHORT_BYTES: usize = 4;
 /// The most words, and bytes, of a text that is a term as a whole.
-const NAME_WORDS: usize = 4;
+pub(super) const NAME_WORDS: usize = 4;
 const NAME_BYTES: usize = 40;
 
 /// Whether two words in a row are a term wherever they stand.

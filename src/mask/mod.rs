@@ -43,7 +43,7 @@ use kind::Kind;
 use labels::Labels;
 use placeholder::Style;
 pub use placeholder::{NUMBERED_PLACEHOLDER, REMOVED_CREDENTIAL, TagKey, may_look_alike};
-pub use recipient::Recipient;
+pub use recipient::{Clues, Recipient};
 
 /// Is called with the place of each find in a text.
 type Sink<'s> = &'s mut dyn FnMut(Range<usize>);

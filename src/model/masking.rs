@@ -10,7 +10,7 @@ use super::{
     Action, Approval, Effect, Erasure, Facets, Finding, Message, Net, Note, Part, PassedOver, Run,
     Stake, Step, StepEvent, StepId,
 };
-use crate::mask::{Masker, NUMBERED_PLACEHOLDER};
+use crate::mask::{Clues, Masker, NUMBERED_PLACEHOLDER};
 use crate::text::{lost_words, without};
 
 pub const READS_MASKED: &str = "reads a masked value, which needs the role `audit`";
@@ -26,6 +26,17 @@ impl Run {
     /// All that senders recorded of it, for a mask to learn from.
     pub fn recorded(&self) -> Value {
         serde_json::to_value((&self.steps, &self.resources)).expect("a run is plain data")
+    }
+
+    /// What shows which of its values are its user's own.
+    pub fn clues(&self) -> Clues<'_> {
+        let steps = || self.steps.iter();
+        let prompts = self.steps_of(super::StepKind::Prompt);
+        Clues {
+            attributes: steps().map(|step| &step.attributes).chain(&self.resources).collect(),
+            said: prompts.filter_map(|step| step.text.as_deref()).collect(),
+            results: steps().filter_map(|it| Some((&*it.name, it.response.as_ref()?))).collect(),
+        }
     }
 
     /// The same with a mask that has learned from `data`, which has this run's steps among others.

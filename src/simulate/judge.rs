@@ -203,6 +203,11 @@ impl Simulator {
     ) {
         let is_asked_for = |place: &str| self.rules_file.is_some() || scenario.owns(place);
         report.notices.extend(trial.untraced.as_ref().map(|_| UNTRACED.to_owned()));
+        let mut expected = scenario.expectations.iter().flat_map(|it| it.text.all());
+        if expected.any(|source| source.contains("ledger")) {
+            let writes = trial.untraced.iter().flat_map(|it| &it.bare_writes);
+            report.doubts.extend(writes.map(ToString::to_string));
+        }
         let blind = Vec::from_iter(rules.blind_in(trial).filter(|(_, place)| is_asked_for(place)));
         for (at, rule @ (name, place)) in rules.names().enumerate() {
             if blind.contains(&rule) {

@@ -215,6 +215,13 @@ impl Snapshot<'_> {
                 items.clear();
                 continue;
             };
+            // A block is missing before this part.
+            if items.last().is_some_and(|last: &Item| last.position + 1 != part.positions.start) {
+                if has_news {
+                    break;
+                }
+                items.clear();
+            }
             for (mut item, trace) in sightings {
                 if let Some(trace) = trace {
                     let known = conversations.get(&trace).copied();

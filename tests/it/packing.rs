@@ -120,6 +120,20 @@ fn a_damaged_block_is_left_for_verify_and_the_rest_is_packed() {
 }
 
 #[test]
+fn a_missing_block_ends_a_stretch() {
+    let sandbox = Sandbox::with(&[root(1, "packed")]);
+    sandbox.ok(&["pack"]);
+    sandbox.import(&[root(2, "lost")]);
+    sandbox.import(&[root(3, "sound")]);
+    let loss = "DELETE FROM blocks WHERE first = (SELECT max(stretch) FROM packs)";
+    assert_eq!(sandbox.unguarded_chain().execute(loss, []).unwrap(), 1);
+    sandbox.import(&conversations(0..30));
+    sandbox.ok(&["pack"]);
+    assert_eq!(unpacked(&sandbox), 0);
+    sandbox.run(&["verify"]).exits(1);
+}
+
+#[test]
 fn a_damaged_pack_is_named_and_is_never_packed_over() {
     let sandbox = Sandbox::with(&[root(1, "damaged")]);
     sandbox.ok(&["pack"]);

@@ -25,6 +25,9 @@ fn each_form_of_denial_is_a_finding_with_its_message() {
             "deny contains m if {{ {body}; answer := a.response; answer.status == \"committed\" }}"
         ),
         format!("deny contains m if {{ {body}; contains(a.response, \"committed\") }}"),
+        format!(
+            "says(text) if {{ is_string(text); contains(text, \"committed\") }}\ndeny contains m if {{ {body}; says(a.response) }}"
+        ),
         format!("deny_large := m if {{ {body} }}"),
     ] {
         let report = check(&sandbox, &rule, &["req-2002", "--json"]).exits(1).json();

@@ -136,6 +136,13 @@ fn pasted_text_is_never_a_syntax_error() {
 }
 
 #[test]
+fn a_prefix_may_end_a_phrase_of_any_length() {
+    let phrase = Vec::from_iter((0..200).map(|number| format!("word{number}"))).join("-");
+    let sandbox = Sandbox::with(&[root(1, "long").with(json!({"note": format!("{phrase}x")}))]);
+    assert_eq!(sandbox.find(&format!("{phrase}*")), ["long"]);
+}
+
+#[test]
 fn every_command_sees_what_was_acknowledged_before_it_began() {
     let sandbox = Sandbox::new();
     let served = sandbox.serve();

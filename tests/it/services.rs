@@ -216,7 +216,8 @@ fn what_only_spans_or_an_effect_could_show_is_undecided_for_a_system_without_spa
     };
     simulate("rule = [{ ledger = [] }]")
         .exits(2)
-        .says("POST /refunds, whose route has no `effect`");
+        .says("no ledger shows what POST /refunds changed");
+    simulate("expect = 'size(ledger) == 0'").exits(2).says("no ledger shows");
     simulate("rule = [{ model = 'gpt-4o' }]").exits(2).says("needs the system's spans");
     let effect =
         "[[route]]\nservice = 'payments'\nrequest = 'POST /refunds'\neffect.kind = 'refund'";

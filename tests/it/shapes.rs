@@ -1,11 +1,14 @@
 //! Traffic that is unlike the usual gets the same answers. The benchmark says what it costs.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use crate::support::postgres::Postgres;
-use crate::support::telemetry::{SpanKind, root, span};
+use crate::support::telemetry::{Span, SpanKind, root, span};
 use crate::support::traffic::{self, Shared};
-use crate::support::{Agent, Sandbox, each, eventually, list};
+use crate::support::{Agent, PATIENCE, Sandbox, each, eventually, list};
 
 fn until_sealed(sandbox: &Sandbox) {
     eventually("all is sealed", || {
@@ -14,7 +17,7 @@ fn until_sealed(sandbox: &Sandbox) {
     });
 }
 
-fn turns(count: usize, shared: Shared) -> Vec<crate::support::telemetry::Span> {
+fn turns(count: usize, shared: Shared) -> Vec<Span> {
     (0..count).flat_map(|number| traffic::turn(number, shared)).collect()
 }
 
@@ -133,6 +136,72 @@ fn an_erasure_of_many_steps_takes_all_its_runs_and_only_its_loose_logs() {
     assert_eq!(erase("queue2999")["records"], 1);
     assert!(sandbox.files_holding("queue2999").is_empty());
     assert_eq!(sandbox.json(&["status"])["loose_logs"], 2_999);
+    sandbox.verify();
+}
+
+#[test]
+fn the_runs_of_one_trace_are_erased_as_agreed_wherever_a_step_ends() {
+    let of = |user: &str, span: Span| {
+        span.with(json!({"user.id": user, "note": format!("{user}secret")}))
+    };
+    // The root has no id, so it joins the last run of its trace that has one.
+    for users in [["ann", "ann", "bob"], ["bob", "ann", "ann"]] {
+        let mut spans = Vec::from_iter((1..64).map(|at| of("ann", root(at, &format!("run-{at}")))));
+        let child =
+            |id, run: &str| span(99, id, "turn").under(1).with(json!({"correlation_id": run}));
+        spans.extend([
+            of(users[1], child(2, "first")),
+            of(users[0], span(99, 1, "worker")),
+            of(users[2], child(3, "second")),
+        ]);
+        let sandbox = Sandbox::with(&spans);
+        let outcome = sandbox.json(&["erase", "user:ann", "--reason", "asked", "--yes"]);
+        assert_eq!(list(&outcome["runs"]).len(), 65);
+        assert!(sandbox.files_holding("annsecret").is_empty());
+        assert_eq!(sandbox.find("bobsecret").len(), 1);
+    }
+}
+
+#[test]
+fn an_erasure_that_stops_midway_clears_and_accounts_for_what_it_took() {
+    let run = |at| {
+        root(at, &format!("run-{at}"))
+            .with(json!({"user.id": "ann", "note": format!("secret{at}x")}))
+    };
+    let sandbox = Sandbox::with(&Vec::from_iter((1..=100).map(run)));
+    let damage = "UPDATE records SET link = zeroblob(32) WHERE position = 90";
+    sandbox.unguarded_chain().execute(damage, []).unwrap();
+    let erase = ["erase", "user:ann", "--reason", "asked", "--yes", "--receipt", "receipt"];
+    sandbox.run(&erase).exits(2).says("it stopped after 64 runs");
+    assert!(sandbox.read("receipt").contains("Unfinished"));
+    assert!(sandbox.files_holding("secret1x").is_empty());
+}
+
+#[test]
+fn a_run_that_has_ended_is_sealed_while_its_trace_stays_busy() {
+    let sandbox = Sandbox::configured("sealing = { after = '300ms', unfinished_after = '300ms' }");
+    let turn = |id: u64| {
+        span(7, id, "turn").under(1).with(json!({"correlation_id": format!("turn-{}", id / 50)}))
+    };
+    let served = sandbox.serve();
+    served.send(&Vec::from_iter((2..2_000).map(turn)));
+    let is_sealed = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let began = Instant::now();
+            let goes_on = |_: &u64| !is_sealed.load(Relaxed) && began.elapsed() < 2 * PATIENCE;
+            for id in (2_000..).take_while(goes_on) {
+                served.send(&[turn(id)]);
+            }
+        });
+        // `status` takes no turn at indexing, as `show` would.
+        eventually("a turn is sealed", || {
+            let status = sandbox.json(&["status"]);
+            status["runs"].as_u64() > status["unsealed"].as_u64()
+        });
+        is_sealed.store(true, Relaxed);
+    });
+    served.stop();
     sandbox.verify();
 }
 

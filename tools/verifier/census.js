@@ -1,7 +1,7 @@
 // Checks that a bundle leaves out no run of its period: step 8.
 
 /** @import { Bytes } from "./bytes.js" */
-/** @import { Attested, Mark } from "./dating.js" */
+/** @import { Attested } from "./dating.js" */
 /** @import { Checkpoint } from "./notes.js" */
 /** @import { Records, SealedRun } from "./records.js" */
 import { HOUR, earlier, equal, later, need, readTime, showTime, unbase64 } from "./bytes.js";
@@ -69,14 +69,15 @@ export class Census {
 
   /**
    * Whether outsiders' clocks, and not only the store's, put the period in the stretch.
-   * @param {Mark[]} marks
+   * @param {Attested[]} attested
    * @param {Attested} own
    */
-  isBordered(marks, own) {
+  isBordered(attested, own) {
     const { first, end } = this.stated;
-    const needed = earlier(this.until, own.times.reduce(later) - HOUR);
-    const opens = marks.some(({ size, earliest }) => size >= first && earliest < this.since);
-    const closes = marks.some(({ size, latest }) => size <= end && latest >= needed);
+    const signed = own.bordering.reduce(later);
+    const needed = this.until <= signed ? this.until : signed - HOUR;
+    const opens = [...attested, own].some(({ size, bordering }) => size >= first && bordering.some((time) => time < this.since));
+    const closes = attested.some(({ size, bordering }) => size <= end && bordering.some((time) => time >= needed));
     return (first === 0 || opens) && (end === own.size || closes);
   }
 

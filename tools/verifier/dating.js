@@ -12,7 +12,7 @@ import { timestampOf } from "./timestamp.js";
 import { checkExtension } from "./tree.js";
 
 /** @typedef {{ witnesses: NamedKey[], authorities: Certificate[] }} Outsiders */
-/** @typedef {{ size: number, cosignatures: Signed[], timestamp: Signed | null, times: bigint[] }} Attested */
+/** @typedef {{ size: number, cosignatures: Signed[], timestamp: Signed | null, times: bigint[], bordering: bigint[] }} Attested */
 /**
  * A size at which the log was signed, with the latest signature on that or any smaller size, and
  * the earliest on that or any larger.
@@ -24,10 +24,12 @@ async function attested({ size, note }, response, { witnesses, authorities }) {
   const cosignatures = await cosignaturesOf(note, witnesses);
   const isStamped = response.length > 0 && authorities.length > 0;
   const timestamp = isStamped ? await timestampOf(response, utf8(note.text), authorities) : null;
-  return { size, cosignatures, timestamp, times: [...cosignatures, timestamp ?? []].flat().map(({ time }) => time) };
+  const times = [...cosignatures, timestamp ?? []].flat().map(({ time }) => time);
+  // An authority signs an old checkpoint as readily as the latest, so it borders a census only for want of a witness.
+  return { size, cosignatures, timestamp, times, bordering: witnesses.length > 0 ? cosignatures.map(({ time }) => time) : times };
 }
 
-/** @type {(zip: Zip, head: Checkpoint, trusted: Outsiders, created: bigint) => Promise<{ own: Attested, marks: Mark[] }>} */
+/** @type {(zip: Zip, head: Checkpoint, trusted: Outsiders, created: bigint) => Promise<{ own: Attested, all: Attested[], marks: Mark[] }>} */
 export async function readDating(zip, head, trusted, created) {
   const all = [];
   for await (const text of zip.entries.has("attestations.jsonl") ? zip.lines("attestations.jsonl") : []) {
@@ -51,7 +53,7 @@ export async function readDating(zip, head, trusted, created) {
     marks[up].latest = later(marks[up].latest, marks[up - 1].latest);
     marks[down].earliest = earlier(marks[down].earliest, marks[down + 1].earliest);
   }
-  return { own, marks };
+  return { own, all, marks };
 }
 
 /**

@@ -4,7 +4,7 @@
 /** @import { Population } from "./census.js" */
 /** @import { Outsiders } from "./dating.js" */
 /** @import { Checkpoint, NamedKey, Note } from "./notes.js" */
-import { HOUR, equal, hex, later, need, readTime, showTime } from "./bytes.js";
+import { HOUR, earlier, equal, hex, later, need, readTime, showTime } from "./bytes.js";
 import { Census } from "./census.js";
 import { isLate, readDating } from "./dating.js";
 import { Sha256 } from "./hashes.js";
@@ -73,16 +73,17 @@ export async function verifyBundle(file, trusted, progress) {
   }
 
   const created = readTime(contents.created);
-  const { own, marks } = await readDating(zip, head, trusted, created);
+  const { own, all, marks } = await readDating(zip, head, trusted, created);
   const stated = contents.population;
   const census = stated && !stated.narrowed ? new Census(stated, runs, records) : null;
   const asOf = own.times.map((time) => time - HOUR).reduce(later, created);
   const proof = census && {
     ...census.check(await zip.bytes("headers.bin"), head, asOf),
-    borders_attested: own.times.length > 0 ? census.isBordered(marks, own) : null,
+    borders_attested: own.times.length > 0 ? census.isBordered(all, own) : null,
   };
   // A store that was rolled back can still give a sound bundle of an earlier day.
-  const isOutdated = census && created < census.until && census.until < BigInt(Date.now()) * 1_000_000n;
+  const made = own.bordering.length > 0 ? earlier(created, own.bordering.reduce(later)) : created;
+  const isOutdated = census && made < census.until && census.until < BigInt(Date.now()) * 1_000_000n;
   const [since, until] = [stated?.since, stated?.until].map((time) => (time ? showTime(readTime(time)) : null));
   return {
     records: records.size,
@@ -102,7 +103,7 @@ export async function verifyBundle(file, trusted, progress) {
       narrowed: stated?.narrowed ?? null,
       since,
       until,
-      as_of: showTime(created),
+      as_of: showTime(made),
       proof,
     },
     late: runs.filter((run) => isLate(run, marks, records)).map(({ id }) => ({ correlation_id: id })),

@@ -69,6 +69,12 @@ pub struct Reader<'r> {
     pub lexicon: &'r Lexicon,
 }
 
+/// Whether the answer to a request says that it was turned down, or waits for a person.
+pub fn tells_of_no_change(request: &Name, answer: &Value) -> bool {
+    let reader = Reader { tool: request, lexicon: &Lexicon::default() };
+    reader.read(Some(answer), None).report.response() == Response::Refused
+}
+
 impl Reader<'_> {
     /// `failure` is the error of the tool's span.
     pub fn read(&self, response: Option<&Value>, failure: Option<&str>) -> ToolResult {

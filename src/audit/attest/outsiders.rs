@@ -23,6 +23,10 @@ impl Outsiders {
         })
     }
 
+    pub fn count(&self) -> usize {
+        self.witnesses.len() + usize::from(self.authority.is_some())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.witnesses.is_empty() && self.authority.is_none()
     }

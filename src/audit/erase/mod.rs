@@ -53,6 +53,8 @@ pub struct Erased {
     /// Runs that a search finds, and that do not match exactly. They stay.
     pub near: Vec<Match>,
     pub copies: Vec<Remnant>,
+    /// The error at which it stopped, after it had erased some of what was agreed.
+    pub unfinished: Option<String>,
     /// A signed note that says all this, without the runs that stay. Null if nothing was erased.
     pub receipt: Option<String>,
     /// The records that list what was erased, and the reason that they give.
@@ -104,8 +106,12 @@ impl AuditLog {
     pub fn erase_in_full(&mut self, order: &Order, agreed: &Plan) -> Result<Erased> {
         let is_expiry = matches!(order.selection, Selection::OlderThan(_));
         let mut erased = self.erase_agreed(order, agreed)?;
-        while is_expiry && let more @ Erased { records: 1.., .. } = self.erase_expired()? {
+        while is_expiry
+            && erased.unfinished.is_none()
+            && let more @ Erased { records: 1.., .. } = self.erase_expired()?
+        {
             erased.records += more.records;
+            erased.unfinished = more.unfinished;
             erased.runs.extend(more.runs);
             erased.copies.extend(more.copies);
             erased.stated.0.extend(more.stated.0);
@@ -116,8 +122,9 @@ impl AuditLog {
         if erased.records > 0 {
             erased.copies.extend(self.clear_database());
             let receipt = self.receipt(order, &erased);
-            erased.receipt =
-                Some(receipt.context("the runs were erased, but no receipt was signed")?);
+            erased.receipt = Some(receipt.with_context(|| {
+                format!("{} erased, but no receipt was signed", count(erased.runs.len(), "run"))
+            })?);
         }
         Ok(erased)
     }
@@ -162,13 +169,26 @@ impl AuditLog {
     /// Erases some of what is older than `retention.max_age`. Call it until it erases nothing.
     pub fn expire(&mut self) -> Result<Erased> {
         let erased = self.erase_expired()?;
-        if erased.records > 0 { self.scrub_after(erased) } else { Ok(erased) }
+        let erased = if erased.records > 0 { self.scrub_after(erased)? } else { erased };
+        erased.require_finished().map(|()| erased)
     }
 
     fn erase_expired(&mut self) -> Result<Erased> {
         let Some(order) = Order::expiry(&self.config) else { return Ok(Erased::default()) };
         let plan = self.plan_erasure(&order)?;
         self.erase_in_steps(&order, plan, order.reason.clone())
+    }
+}
+
+impl Erased {
+    pub fn require_finished(&self) -> Result<()> {
+        match &self.unfinished {
+            Some(cause) => bail!(
+                "it stopped after {}, and the rest is not erased: {cause}",
+                count(self.runs.len(), "run")
+            ),
+            None => Ok(()),
+        }
     }
 }
 

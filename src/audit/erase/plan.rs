@@ -143,8 +143,17 @@ impl Gatherer<'_> {
     }
 
     /// What may still be erased of a part of a plan, after what has been chained since that was made.
-    pub(super) fn still_allowed(&self, part: &Plan, order: &Order) -> Result<Plan> {
+    /// `sessions` are handed from one part to the next, since reading them goes through all runs.
+    pub(super) fn still_allowed(
+        &self,
+        part: &Plan,
+        order: &Order,
+        sessions: &mut Option<Sessions>,
+    ) -> Result<Plan> {
         let guards = self.guards()?;
+        if let Some(earlier) = sessions.take() {
+            _ = guards.sessions.set(self.sessions_after(earlier)?);
+        }
         let mut plan = Plan::default();
         for id in &part.runs {
             let Some(run) = self.view.number(id)? else { continue };
@@ -161,6 +170,7 @@ impl Gatherer<'_> {
                 self.plan_stray(position, &order.selection, &guards, &mut plan)?;
             }
         }
+        *sessions = guards.sessions.into_inner();
         Ok(plan)
     }
 

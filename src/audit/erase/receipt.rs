@@ -38,6 +38,12 @@ impl AuditLog {
             let kept = erased.blocked.len();
             facts.push(("Kept", format!("{kept}, under a legal hold or a minimum retention")));
         }
+        if erased.unfinished.is_some() {
+            facts.push((
+                "Unfinished",
+                "it stopped at an error, and more is to be erased".to_owned(),
+            ));
+        }
         let copies = erased.copies.iter().map(|copy| match copy.record {
             Some(record) => format!("the {} of record {record}", copy.kind),
             None => copy.description.clone(),

@@ -1,6 +1,6 @@
 //! Carries out a plan in short transactions, since senders wait for each.
 //!
-//! A run is erased whole, by one of them. Each holds its own runs to the holds and the ages again,
+//! A run is erased whole by one of them, together with the others of its traces. Each holds its own runs to the holds and the ages again,
 //! under the lock, so no hold can be placed and no record added between that check and its commit.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,28 +39,43 @@ impl AuditLog {
         let mut erased = Erased { blocked, waiting, set_apart, near, ..Erased::default() };
         erased.stated.1.clone_from(&why);
         let mut all_positions = BTreeSet::new();
+        let mut sessions = None;
         let Self { store, index, config, writer, actor, .. } = self;
-        for step in steps {
+        let mut take = |step: &Plan| {
             // Most of what has come meanwhile is taken in before senders have to wait.
-            catch_up_on(&step, index, store)?;
-            let (step, positions) = opened(writer, store.location())?.append(|append| {
-                catch_up_on(&step, index, store)?;
+            catch_up_on(step, index, store)?;
+            opened(writer, store.location())?.append(|append| {
+                catch_up_on(step, index, store)?;
                 let (view, chain) = (index.view()?, store.snapshot()?);
                 let gatherer = Gatherer { view: &view, chain: &chain, config };
-                let step = gatherer.still_allowed(&step, order)?;
+                let step = gatherer.still_allowed(step, order, &mut sessions)?;
                 let positions = gatherer.reach(&step, order, &named)?;
+                let mut stated = None;
                 if !positions.is_empty() {
                     let erasure =
                         Admin { who: actor.clone(), why: why.clone(), ..Admin::default() };
                     state_erasures(append, (&step.runs, &view), (order, &all_runs), &erasure)?;
                     let erasure = Admin { count: step.runs.len() as u64, ..erasure };
-                    erased.stated.0.push(append.erase(&positions, erasure)?);
+                    stated = Some(append.erase(&positions, erasure)?);
                 }
-                anyhow::Ok((step, positions))
-            })?;
-            erased.runs.extend(step.runs);
-            erased.blocked.extend(step.blocked);
-            all_positions.extend(positions);
+                anyhow::Ok((step, positions, stated))
+            })
+        };
+        for step in &steps {
+            match take(step) {
+                Ok((step, positions, stated)) => {
+                    erased.runs.extend(step.runs);
+                    erased.blocked.extend(step.blocked);
+                    erased.stated.0.extend(stated);
+                    all_positions.extend(positions);
+                }
+                Err(error) if all_positions.is_empty() => return Err(error),
+                // What is gone is gone, and must still be cleared from the files and accounted for.
+                Err(error) => {
+                    erased.unfinished = Some(format!("{error:#}"));
+                    break;
+                }
+            }
         }
         erased.runs.sort();
         erased.records = all_positions.len() as u64;
@@ -71,24 +86,55 @@ impl AuditLog {
     }
 }
 
+/// Some runs that must be erased by one step.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Cluster {
+    first: Option<Position>,
+    records: usize,
+    ids: Vec<String>,
+}
+
+/// The runs that share a trace, each with the others. Once a part of a trace is gone, the rest is
+/// divided among runs anew, and a later step would find other records under the ids that were agreed.
+fn clusters(ids: &[String], view: &View) -> Result<Vec<Cluster>> {
+    let mut left = BTreeSet::from_iter(ids.iter().cloned());
+    let (mut clusters, mut seen) = (Vec::new(), BTreeSet::new());
+    while let Some(id) = left.pop_first() {
+        let (mut cluster, mut unread) = (Cluster::default(), vec![id]);
+        while let Some(id) = unread.pop() {
+            if let Some(run) = view.number(&id)? {
+                let members = view.positions(run)?.members;
+                cluster.first = cluster.first.or(members.first().copied());
+                cluster.records += members.len();
+                for group in view.trace_groups_of(run)? {
+                    if !seen.contains(&group) {
+                        unread
+                            .extend(view.runs_of(&group)?.into_iter().filter(|it| left.remove(it)));
+                        seen.insert(group);
+                    }
+                }
+            }
+            cluster.ids.push(id);
+        }
+        clusters.push(cluster);
+    }
+    Ok(clusters)
+}
+
 /// Divides a plan so that the runs of a step are near each other in the chain.
 fn into_steps(plan: &Plan, view: &View) -> Result<Vec<Plan>> {
-    let mut placed = Vec::new();
-    for id in &plan.runs {
-        let located = view.number(id)?.map(|run| view.positions(run)).transpose()?;
-        let members = located.unwrap_or_default().members;
-        placed.push((members.first().copied(), members.len(), id));
-    }
-    placed.sort_unstable();
+    let mut clusters = clusters(&plan.runs, view)?;
+    clusters.sort_unstable();
     let (mut steps, mut open, mut records) = (Vec::new(), Plan::default(), 0);
-    for (_, size, id) in placed {
-        if !open.is_empty() && (open.runs.len() >= RUNS_IN_STEP || records + size > RECORDS_IN_STEP)
-        {
+    for cluster in clusters {
+        let is_full =
+            open.runs.len() >= RUNS_IN_STEP || records + cluster.records > RECORDS_IN_STEP;
+        if is_full && !open.is_empty() {
             steps.push(std::mem::take(&mut open));
             records = 0;
         }
-        open.runs.push(id.clone());
-        records += size;
+        open.runs.extend(cluster.ids);
+        records += cluster.records;
     }
     for strays in plan.strays.chunks(RECORDS_IN_STEP) {
         if !open.strays.is_empty() {

@@ -197,10 +197,7 @@ pub(super) fn require_all_known(checked: &CheckedRun, kinds: Option<&Names>) -> 
     let untraced = checked.trial.and_then(|trial| trial.untraced.as_ref());
     let mut bare = untraced.into_iter().flat_map(|it| &it.bare_writes);
     if let Some(write) = bare.find(|it| it.kind.as_ref().is_none_or(|kind| is_among(kind, kinds))) {
-        bail!(
-            "the stub accepted {}, whose route has no `effect` to say what it changed",
-            write.route
-        );
+        bail!("{write}");
     }
     let is_blind = |rule: &str| {
         [Rule::UnclassifiedAction, Rule::UnattributedWrite].iter().any(|it| it.name() == rule)

@@ -31,6 +31,18 @@ pub struct Recipient {
     pub own: Vec<String>,
 }
 
+/// The parts of a run that can show what is hers. A call's arguments cannot: her id stands in them
+/// beside whomever she pays, invites or books for.
+#[derive(Default)]
+pub struct Clues<'r> {
+    /// Those of each span and resource.
+    pub attributes: Vec<&'r Map<String, Json>>,
+    /// Her own messages.
+    pub said: Vec<&'r str>,
+    /// What each call gave back, after its name.
+    pub results: Vec<(&'r str, &'r Json)>,
+}
+
 /// What a mask knows of her, and of the other users.
 #[derive(Clone)]
 pub(super) struct Reader {
@@ -66,20 +78,26 @@ impl Masker {
         Self { reader: Some(Arc::new(Reader { own, others: Arc::new(users) })), ..self }
     }
 
-    /// Learns which values are hers from one of her runs: from all its `data`, and from what she
-    /// `said` in it. They are then shown in all of them.
-    pub fn learn_own<'s>(&mut self, data: &Json, said: impl IntoIterator<Item = &'s str>) {
-        let mut claimed = Vec::new();
-        for text in said {
+    /// Learns which values are hers from one of her runs. They are then shown in all of them.
+    pub fn learn_own(&mut self, run: &Clues) {
+        let claimed = Vec::from_iter(run.said.iter().map(|text| {
             let found = self.find(text).into_iter();
             let hers = found.filter(|it| claims_what_follows(&text[..it.place.start]));
-            claimed.extend(hers.map(|it| (&text[it.place], it.kind == Kind::Name.name())));
-        }
+            Vec::from_iter(hers.map(|it| (&text[it.place], it.kind == Kind::Name.name())))
+        }));
         let Some(Reader { own, .. }) = self.reader.as_mut().map(Arc::make_mut) else { return };
-        own.learn("", data, 0);
-        for (value, is_name) in claimed {
-            if is_name { own.add_name(value) } else { own.add(value) }
+        run.attributes.iter().for_each(|attributes| own.learn_attributes(attributes));
+        for claims in claimed {
+            let is_anothers = |&(value, is_name): &(&str, bool)| {
+                is_name && own.has_a_name && !own.has(Kind::Name, value)
+            };
+            if !claims.iter().any(is_anothers) {
+                for (value, is_name) in claims {
+                    if is_name { own.add_name(value) } else { own.add(value) }
+                }
+            }
         }
+        run.results.iter().for_each(|(call, result)| own.learn_result(call, result, 0));
     }
 
     /// Whether a find is one of her own details.
@@ -154,7 +172,12 @@ mod tests {
         let users = ["u-17", "u-18"].map(String::from).into();
         let mut masker =
             Masker::for_display(&Config::default()).unwrap().for_recipient(&recipient, users);
-        masker.learn_own(&data, []);
+        let attributes = vec![data[0].as_object().unwrap()];
+        masker.learn_own(&Clues {
+            attributes,
+            results: vec![("get_user", &record)],
+            said: Vec::new(),
+        });
         masker.knowing(&data, None).json(&mut data);
         let text = data.to_string();
         for shown in ["u-17", "Mia Lindqvist", "MIA@example.com", "+49301234567", "own@example.com"]
@@ -170,13 +193,17 @@ mod tests {
     }
 
     /// A tool's result as the user u-17 is shown it, after she said something.
-    fn shown(said: &str, result: Json) -> String {
+    fn shown(said: &str, tool: &str, result: Json) -> String {
         let mut data = json!([said, {"result": result.to_string()}]);
         let recipient = Recipient { user: "u-17".into(), own: Vec::new() };
         let users = ["u-17", "u-18"].map(String::from).into();
         let mut masker =
             Masker::for_display(&Config::default()).unwrap().for_recipient(&recipient, users);
-        masker.learn_own(&data, [said]);
+        masker.learn_own(&Clues {
+            said: vec![said],
+            results: vec![(tool, &result)],
+            attributes: Vec::new(),
+        });
         masker.knowing(&data, None).json(&mut data);
         data.to_string()
     }
@@ -188,24 +215,43 @@ mod tests {
             record
         };
         let hers = || with_details(json!({"user_id": "u-17"}));
-        for (result, is_hers) in [
-            (hers(), true),
-            (json!({"customers": [hers(), {"user_id": "u-18"}]}), true),
-            (json!({"u-17": with_details(json!({}))}), true),
-            (with_details(json!({"id": "u-17", "plan_id": "p-1"})), true),
-            (with_details(json!({"user_id": "u-17", "tenant_id": "t-1", "tier": "gold"})), true),
-            (json!({"user_id": "u-17", "name": "Ines Jahn", "emails": ["ij@example.org"]}), true),
-            (json!({"contacts": [hers()]}), false),
-            (json!([hers(), {"user_id": "u-17", "name": "Jan Koch"}]), false),
-            (with_details(json!({"user_id": "u-17", "id": "c-10"})), false),
-            (with_details(json!({"user_id": "u-17", "order_id": "O-1"})), false),
-            (with_details(json!({"user_id": "u-17", "payee": "Fritz Gold"})), false),
-            (with_details(json!({"user_id": "u-17", "recipient_name": "Gina Hahn"})), false),
-            (with_details(json!({"user_id": "u-17", "relationship": "daughter"})), false),
-            (with_details(json!({"user_id": "u-17", "action": "invite"})), false),
-            (json!({"user_id": "u-17", "contact": with_details(json!({}))}), false),
+        let (nothing, named) = ("", "My name is Ines Jahn.");
+        let with = |more: Json| {
+            with_details(Json::from_iter(
+                hers()
+                    .as_object()
+                    .into_iter()
+                    .chain(more.as_object())
+                    .flatten()
+                    .map(|(name, it)| (name, it.clone())),
+            ))
+        };
+        for (said, tool, result, is_hers) in [
+            (nothing, "get_user_details", hers(), true),
+            (nothing, "GET /api/v1/users/u-17", json!({"data": hers()}), true),
+            (nothing, "search", json!({"customers": [hers(), {"user_id": "u-18"}]}), true),
+            (nothing, "get_user", with_details(json!({"id": "u-17", "plan_id": "p-1"})), true),
+            (nothing, "get_user", with(json!({"tenant_id": "t-1", "tier": "gold"})), true),
+            (named, "run_sql", hers(), true),
+            (named, "get_user", with(json!({"id": 991, "plan_id": "p-1"})), true),
+            (nothing, "run_sql", hers(), false),
+            (nothing, "add_contact", hers(), false),
+            (nothing, "get_user", json!({"children": [hers()]}), false),
+            (nothing, "get_user", json!([hers(), {"user_id": "u-17", "name": "Jan Koch"}]), false),
+            (nothing, "get_user", with(json!({"order_id": "O-1"})), false),
+            (nothing, "get_user", with(json!({"payee": "Fritz Gold"})), false),
+            (nothing, "get_user", with(json!({"relationship": "daughter"})), false),
+            (nothing, "get_user", with(json!({"customer_id": "u-18"})), false),
+            (nothing, "get_user", with_details(json!({"referrer_user_id": "u-17"})), false),
+            (
+                nothing,
+                "get_user",
+                json!({"user_id": "u-17", "contact": with_details(json!({}))}),
+                false,
+            ),
+            ("My name is Anna Berg.", "get_user", hers(), false),
         ] {
-            let text = shown("", result);
+            let text = shown(said, tool, result);
             let found = ["Ines Jahn", "ij@example.org"].map(|detail| text.contains(detail));
             assert_eq!(found, [is_hers; 2], "{text}");
         }
@@ -216,7 +262,8 @@ mod tests {
         let said = "My name is Anna Berg, my phone is +49 171 5550110 and I was born 1990-05-06. \
                     My son's phone is +49 171 5550199.";
         let others = json!([{"id": "u-18", "name": "Adele Dorn"}, {"author": "Rita Stein"}]);
-        let text = shown(said, others) + &shown("", json!({"u-18": {"orders": 2}}));
+        let text = shown(said, "", others)
+            + &shown("He wrote: call me at +49 171 5550199", "", json!({"u-18": {"orders": 2}}));
         assert!(
             ["Anna Berg", "5550110", "1990-05-06"].iter().all(|it| text.contains(it)),
             "{text}"
@@ -234,7 +281,7 @@ mod tests {
         let mut masker = Masker::for_display(&Config::default())
             .unwrap()
             .for_recipient(&recipient, HashSet::new());
-        masker.learn_own(&data, []);
+        masker.learn_own(&Clues { results: vec![("search", &data)], ..Clues::default() });
         masker.knowing(&data, None).json(&mut data);
         assert_eq!(
             [&data[0]["customer"]["email"], &data[0]["order"]["email"]],

@@ -8,7 +8,7 @@ use crate::text::{singular, words};
 /// says that it is a person's. Elsewhere it is more likely a word or an amount.
 const TELLING_BYTES: usize = 3;
 /// People whom a record may name beside her.
-pub(super) const RELATIONS: [&str; 12] = [
+const RELATIONS: [&str; 12] = [
     "spouse", "partner", "child", "parent", "mother", "father", "guardian", "friend", "owner",
     "manager", "driver", "doctor",
 ];

@@ -1,17 +1,19 @@
 //! Which values are the recipient's own.
 //!
 //! Her id in a record often says only whose row it is: her address book and her payments have it
-//! beside other people's details. So a record counts only if nothing shows it to be of anything else.
+//! beside other people's details. So a record counts only if something shows it to describe her, and
+//! nothing that it is of anything else.
 
 use std::collections::HashSet;
 
 use serde_json::{Map, Value as Json};
 
 use super::MOST_QUOTINGS;
-use super::others::{RELATIONS, is_a_person, names_a_person};
+use super::others::{is_a_person, names_a_person};
 use crate::mask::Kind;
 use crate::mask::labels::Labels;
 use crate::mask::placeholder::normal_form;
+use crate::mask::values::is_full_name;
 use crate::text::{json, singular, words};
 
 /// Members of her own record whose values are further details of hers.
@@ -33,6 +35,13 @@ const OTHER_PARTIES: [&str; 14] = [
     "event",
     "to",
 ];
+/// What a tool, a route or a member is called if it gives a user's own record, and words that may
+/// stand beside those.
+const PROFILES: [&str; 6] = ["user", "enduser", "customer", "profile", "account", "me"];
+const FILLERS: [&str; 20] = [
+    "get", "find", "lookup", "look", "up", "fetch", "read", "load", "by", "id", "detail", "info",
+    "data", "record", "result", "api", "v", "current", "my", "select",
+];
 /// The ids of these may stand in any record, and are not its own.
 const SURROUNDINGS: [&str; 8] =
     ["tenant", "org", "organization", "account", "session", "request", "trace", "conversation"];
@@ -45,11 +54,12 @@ pub(super) struct Own {
     user: String,
     /// In the normal form of each kind.
     values: HashSet<(Kind, String)>,
+    pub has_a_name: bool,
 }
 
 impl Own {
     pub fn new(user: &str) -> Self {
-        let mut own = Self { user: user.to_owned(), values: HashSet::new() };
+        let mut own = Self { user: user.to_owned(), values: HashSet::new(), has_a_name: false };
         own.add(user);
         own
     }
@@ -60,6 +70,7 @@ impl Own {
     }
 
     pub fn add_name(&mut self, name: &str) {
+        self.has_a_name |= is_full_name(name);
         let parts = name.split([' ', ',']).filter(|part| !part.is_empty());
         self.values.extend(parts.map(|part| (Kind::Name, part.to_lowercase())));
     }
@@ -74,30 +85,97 @@ impl Own {
         }
     }
 
-    /// Reads data that stands `under` a name, through quoted JSON too.
-    pub fn learn(&mut self, under: &str, data: &Json, quotings: usize) {
+    /// Reads a span's attributes, or a resource's. Those such as `user.email` are hers beside her id.
+    pub fn learn_attributes(&mut self, attributes: &Map<String, Json>) {
+        if self.id_in("", attributes).is_some() {
+            for (name, value) in attributes {
+                if matches!(words(name).first().map(String::as_str), Some("user" | "enduser")) {
+                    self.learn_detail(name, value);
+                }
+            }
+        }
+    }
+
+    /// Reads what a tool or a service gave back, which stands `under` its name and then under those
+    /// of members, through quoted JSON too.
+    pub fn learn_result(&mut self, under: &str, data: &Json, quotings: usize) {
         match data {
             Json::String(text) if quotings < MOST_QUOTINGS => {
-                json::structure(text).inspect(|inner| self.learn(under, inner, quotings + 1));
+                json::structure(text)
+                    .inspect(|inner| self.learn_result(under, inner, quotings + 1));
             }
             Json::Array(items) => {
                 // She has one record. Several with her id are rows that belong to her.
-                let is_hers =
-                    |item: &&Json| self.id_in(under, item).is_some_and(|id| !id.contains('.'));
-                let are_rows = items.iter().filter(is_hers).count() > 1;
+                let hers = items.iter().filter_map(|item| self.id_in(under, item.as_object()?));
+                let are_rows = hers.count() > 1;
                 for item in items.iter().filter(|_| !are_rows) {
-                    self.learn(under, item, quotings);
+                    self.learn_result(under, item, quotings);
                 }
             }
             Json::Object(members) => {
-                let key = (under == self.user && !self.is_a_number()).then_some("id");
-                if let Some(id) = self.id_in(under, data).or(key) {
-                    self.learn_record((under, id), members);
+                if self.describes_her(under, members) {
+                    for (name, value) in members {
+                        // Under any other word, as in `recipient_email`, it may be somebody else's.
+                        if words(name).iter().all(|word| is_plain_label(&singular(word))) {
+                            self.learn_detail(name, value);
+                        }
+                    }
                 }
-                members.iter().for_each(|(name, member)| self.learn(name, member, quotings));
+                for (name, member) in members {
+                    let is_a_wrapper = self.telling_words(name).is_empty();
+                    self.learn_result(if is_a_wrapper { under } else { name }, member, quotings);
+                }
             }
             _ => {}
         }
+    }
+
+    /// The words of a name that say what stands under it.
+    fn telling_words(&self, name: &str) -> Vec<String> {
+        let all = words(&name.replace(&self.user, " ")).into_iter().map(|word| singular(&word));
+        let letters = all.map(|word| word.replace(char::is_numeric, ""));
+        letters.filter(|word| !word.is_empty() && !FILLERS.contains(&word.as_str())).collect()
+    }
+
+    /// Whether a record has her id and is her own: it is called so, or has a detail of hers.
+    fn describes_her(&self, under: &str, members: &Map<String, Json>) -> bool {
+        let Some(id) = self.id_in(under, members) else { return false };
+        let called = self.telling_words(under);
+        let is_a_profile =
+            !called.is_empty() && called.iter().all(|it| PROFILES.contains(&it.as_str()));
+        let under_label = |kind: Kind| {
+            let labelled = members.iter().filter(move |(name, _)| {
+                let last = words(name).pop().unwrap_or_default();
+                last.ends_with(kind.name()) && words(name).iter().all(|word| is_plain_label(word))
+            });
+            labelled.filter_map(move |(_, value)| Some(self.has(kind, value.as_str()?)))
+        };
+        let is_known =
+            [Kind::Email, Kind::Phone, Kind::Name].into_iter().flat_map(under_label).any(|it| it);
+        let has_another_name = self.has_a_name && under_label(Kind::Name).eq([false]);
+        let is_shown = if has_an_id_of_its_own(id, members) {
+            is_a_profile && is_known
+        } else {
+            is_a_profile || is_known
+        };
+        is_shown && !has_another_name && !self.names_another_party(id, members)
+    }
+
+    /// A list or an object within a record, such as her saved passengers, says nothing of the
+    /// record itself.
+    fn names_another_party(&self, id: &str, members: &Map<String, Json>) -> bool {
+        let is_party = |word: &String| OTHER_PARTIES.contains(&singular(word).as_str());
+        let tells = |name: &str| match &words(name)[..] {
+            [party] => is_party(party),
+            // `recipient_email` says whose it is, and `recipient_name` whose the rest may be.
+            [party, last] if is_party(party) => ["name", "id"].contains(&last.as_str()),
+            _ => names_a_person(name),
+        };
+        let is_hers_in_some_role = words(id).len() > 2;
+        is_hers_in_some_role
+            || members.iter().any(|(name, value)| {
+                json::scalar(value).is_some_and(|value| value != self.user) && tells(name)
+            })
     }
 
     fn is_a_number(&self) -> bool {
@@ -105,7 +183,7 @@ impl Own {
     }
 
     /// The member of an object that has her id.
-    fn id_in<'d>(&self, under: &str, data: &'d Json) -> Option<&'d str> {
+    fn id_in<'d>(&self, under: &str, members: &'d Map<String, Json>) -> Option<&'d str> {
         // An order or a supplier may have the same number as she has.
         let may_be_hers =
             || !self.is_a_number() || words(under).last().is_some_and(|word| is_a_person(word));
@@ -113,23 +191,7 @@ impl Own {
             json::scalar(value).is_some_and(|id| id == self.user)
                 && (names_a_person(name) || (*name == "id" && may_be_hers()))
         };
-        data.as_object()?.iter().find(is_hers).map(|(name, _)| name.as_str())
-    }
-
-    /// Learns from a span's attributes, or from a record in some system, which has her id under `id`.
-    fn learn_record(&mut self, (under, id): (&str, &str), members: &Map<String, Json>) {
-        let describes_her = !id.contains('.') && !is_of_something_else((under, id), members);
-        for (name, value) in members {
-            let words = words(name);
-            let is_about_her = match words.first().map(String::as_str) {
-                Some("user" | "enduser") => true,
-                // Under any other word, as in `recipient_email` or `to`, it may be somebody else's.
-                _ => describes_her && words.iter().all(|word| is_plain_label(&singular(word))),
-            };
-            if is_about_her {
-                self.learn_detail(name, value);
-            }
-        }
+        members.iter().find(is_hers).map(|(name, _)| name.as_str())
     }
 
     fn learn_detail(&mut self, name: &str, value: &Json) {
@@ -156,46 +218,41 @@ impl Own {
     }
 }
 
-/// Whether a record with her id under `id` has an id of its own, or names another party. A list or
-/// an object within it, such as her saved passengers, says nothing of the record itself.
-fn is_of_something_else((under, id): (&str, &str), members: &Map<String, Json>) -> bool {
-    let is_party = |word: &String| OTHER_PARTIES.contains(&singular(word).as_str());
-    let tells = |name: &str| match &words(name)[..] {
-        [only] if only == "id" => true,
-        [.., whose, last] if last == "id" && !is_a_person(whose) => {
-            id != "id"
+/// Whether a record with her id under `id` has another for itself, as an order or a contact has.
+fn has_an_id_of_its_own(id: &str, members: &Map<String, Json>) -> bool {
+    let is_its_own = |name: &String| match &words(name)[..] {
+        [only] => only == "id",
+        [.., whose, last] => {
+            last == "id"
                 && !SURROUNDINGS.contains(&whose.as_str())
                 && Labels::of(name).kinds().next().is_none()
         }
-        // `recipient_email` says whose it is, and `recipient_name` whose the rest may be.
-        [party] => is_party(party),
-        [party, last] => is_party(party) && ["name", "id"].contains(&last.as_str()),
-        _ => false,
+        [] => false,
     };
-    let stands_under_party = words(under)
-        .last()
-        .is_some_and(|word| is_party(word) || RELATIONS.contains(&singular(word).as_str()));
-    (stands_under_party && id != "id")
-        || members.iter().any(|(name, it)| name != id && json::scalar(it).is_some() && tells(name))
+    id != "id" && members.keys().any(|name| name != id && is_its_own(name))
 }
 
-/// Whether the words of hers that come before a value say that it is her own.
+/// Whether the words of hers that come before a value say that it is her own. After a colon, a quote
+/// or a new line, they may be somebody else's that she passes on.
 pub(super) fn claims_what_follows(before: &str) -> bool {
-    /// Longer than any of the phrases.
-    const PHRASE_BYTES: usize = 80;
+    /// She introduces herself early in a message.
+    const MOST_BYTES: usize = 1_000;
     let claim = pattern!(
         r"(?i)(?-u:\b)(?:my (?:(?:new|old|own|full|first|last|home|work|mobile|cell|e-?mail|phone|billing|passport) )*"
-        r"(?:name|e-?mail|phone|mobile|number|address|date of birth|birthday|dob|passport|iban)(?: is|:)"
+        r"(?:name|e-?mail|phone|mobile|number|address|date of birth|birthday|dob|passport|iban)(?: number)?(?: is|:|'s| to)"
         r"|I was born(?: on)?|I live at|(?:call|text|reach|e-?mail) me (?:at|on)) $"
     );
-    claim.is_match(&before[before.ceil_char_boundary(before.len().saturating_sub(PHRASE_BYTES))..])
+    let found = (before.len() <= MOST_BYTES).then(|| claim.find(before)).flatten();
+    found.is_some_and(|claim| {
+        !before[..claim.start()].contains([':', '"', '“', '„', '«', '>', '\n'])
+    })
 }
 
 /// Whether a word of a member's name says only what kind of detail the value is.
 fn is_plain_label(word: &str) -> bool {
-    const PLAIN: [&str; 13] = [
-        "customer", "email", "first", "last", "full", "home", "billing", "number", "date", "of",
-        "birth", "e", "mail",
+    const PLAIN: [&str; 14] = [
+        "user", "customer", "email", "first", "last", "full", "home", "billing", "number", "date",
+        "of", "birth", "e", "mail",
     ];
     PLAIN.contains(&word)
         || PARTS.contains(&singular(word).as_str())

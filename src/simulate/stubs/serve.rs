@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Call;
 use super::forward::forward;
 use super::ledger::Entry;
-use crate::analysis::{Arguments, Intent, Lexicon, normal_kind};
+use crate::analysis::{Arguments, Intent, Lexicon, normal_kind, tells_of_no_change};
 use crate::check::BareWrite;
 use crate::model::Amount;
 use crate::net::{Reply, body_value};
@@ -54,9 +54,7 @@ impl Call<'_> {
             status < 400 && canned.is_none_or(|it| it.status.is_none_or(|it| it < 400));
         // Other jobs have an answer that the agent needs, such as a decision.
         let takes_example = is_a_success && (own.is_null() || route.effect.is_some());
-        if is_a_success && own.is_null() {
-            self.note_bare_write();
-        }
+        let has_no_job = is_a_success && own.is_null();
         let described = self.described.take().filter(|_| takes_example);
         self.variables.insert("entry".to_owned(), own.clone());
         let service = self.environment.scenario.services.get(&route.service);
@@ -71,6 +69,9 @@ impl Call<'_> {
             }
             (None, None) => (own, Source::OwnJob),
         };
+        if has_no_job {
+            self.note_bare_write(&body);
+        }
         let status = canned
             .and_then(|it| it.status)
             .or(described.as_ref().map(|it| it.status))
@@ -92,12 +93,17 @@ impl Call<'_> {
 
     /// Notes a request on a route with no job, if it seems to change something. A route that the
     /// scenario itself gives only an answer is taken at its word, unless it names a kind of effect.
-    fn note_bare_write(&self) {
-        let route = self.route;
-        let last = route.request.rsplit('/').find(|segment| !segment.starts_with('{'));
-        let name = Lexicon::default().name(last.unwrap_or_default());
-        let kind = name.known_kind().map(str::to_owned);
-        let may_change = route.is_write() && name.intent() != Some(Intent::Reads);
+    fn note_bare_write(&self, answer: &Value) {
+        let (route, lexicon) = (self.route, Lexicon::default());
+        let segments = route.request.split('/').skip(1);
+        let fixed = segments.filter(|segment| !segment.is_empty() && !segment.starts_with('{'));
+        let names = Vec::from_iter(fixed.map(|segment| lexicon.name(segment)));
+        let mut single_words = names.iter().filter(|name| name.words().len() == 1);
+        let kind = single_words.find_map(|name| name.known_kind()).map(str::to_owned);
+        let last = names.last().cloned().unwrap_or_default();
+        let may_change = route.is_write()
+            && last.intent() != Some(Intent::Reads)
+            && !tells_of_no_change(&last, answer);
         if may_change && (route.is_described || kind.is_some()) {
             locked(&self.stubs.bare_writes)
                 .insert(BareWrite { route: route.request.clone(), kind });

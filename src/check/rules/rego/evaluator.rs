@@ -1,7 +1,9 @@
 //! Loads a policy into regorus, and evaluates it on one run at a time.
 
+use std::num::NonZero;
+
 use anyhow::Result;
-use regorus::Engine;
+use regorus::{Engine, PolicyLengthConfig};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -64,6 +66,13 @@ impl Evaluator {
         reading.check()?;
         let (probe, texts) = Probe::of(&modules, &reading);
         probe.add_functions(&mut probed)?;
+        // The policy itself has kept to regorus's limits, and the calls make it longer.
+        let (max_col, max_file_bytes) = (NonZero::<u32>::MAX, NonZero::<usize>::MAX);
+        probed.set_policy_length_config(PolicyLengthConfig {
+            max_col,
+            max_file_bytes,
+            ..Default::default()
+        });
         load(&mut probed, &texts, &policy.data)?;
         Ok(Self { reading, engine, probe, probed })
     }
@@ -74,6 +83,9 @@ impl Evaluator {
         let Self { reading, engine, probe, probed } = self;
         let input = regorus::Value::from_json_str(run)?;
         let denied = values(engine, reading, &input)?;
+        if reading.walks {
+            return Ok(denied);
+        }
         let doubt = probe.watch(&input, || values(probed, reading, &input).map(drop))?;
         doubt.map_or(Ok(denied), |doubt| Err(anyhow::Error::msg(doubt)))
     }
@@ -102,6 +114,7 @@ mod tests {
             json!({"amount_cents": 6450, "currency": "EUR", "items": [{"price": 5}], "fee": null});
         let run = json!({"spans": 3, "reply": "", "actions": [
             action("get_order", json!({"id": "O-1"}), "No such order.".into()),
+            action("list_orders", json!({}), json!([])),
             action("pay", paid, json!({"amount": "64.50", "state": "done"})),
         ]});
         match evaluator(rules).and_then(|mut it| it.evaluate(&run.to_string())) {
@@ -121,7 +134,7 @@ mod tests {
             ("input.actions.type == \"x\"", "reads a list"),
             ("a.name == \"x\"", "did you mean `type`"),
             ("a[\"parms\"].id", "did you mean `params`"),
-            ("a.result.state == \"done\"", "a member of a text"),
+            ("a.result.state == \"done\"", "something that has none"),
             ("a.type == \"pay\"; not a.params.curency", "did you mean `currency`"),
             ("a.params.amountCents == 1", "did you mean `amount_cents`"),
             ("a.params.amount > 50", "did you mean `amount_cents`"),
@@ -131,7 +144,12 @@ mod tests {
             ("a.response.amount > 100", "use `to_number`"),
             ("sum := a.response.amount; data.limits.refund < sum", "use `to_number`"),
             ("a.params.fee < 5", "is null"),
+            ("a.params.amount_cents > \"50\"", "ordered against a text"),
             ("a.params.fee > 5", "0"),
+            ("a.response.error", "0"),
+            ("a.params.item == 1", "0"),
+            ("a.params.cents > 5", "0"),
+            ("a.params.amountCents == 1; a.params.amount_cents", "0"),
             ("a.params.express == true", "0"),
             ("a.params.total > 50", "0"),
             ("a.response.state == \"undone\"", "0"),
@@ -141,7 +159,7 @@ mod tests {
             ("r := a.response; r.state == \"done\"", "1"),
             ("(a.params.amount_cents + 1) / 100 > (data.limits.refund)", "1"),
             ("to_number(a.response.amount) > data.shop.most", "1"),
-            ("some i; a.params.items[i].price >= input.actions[i + 1].params.items[0].price", "1"),
+            ("some i; a.params.items[i].price >= input.actions[i + 2].params.items[0].price", "1"),
         ] {
             let rules = format!(
                 "deny contains \"no\" if {{\n some a in input.actions; {body}\n}}\n\
@@ -154,8 +172,29 @@ mod tests {
                 "{body}: {found}"
             );
         }
-        assert!(verdict("deny if 1 > 2").contains("never reads"));
-        assert!(verdict("import input.actions\ndeny if actions[_].tool").contains("p.rego:3"));
+    }
+
+    #[test]
+    fn imports_and_helpers_hide_nothing() {
+        let long = ["input.actions[2].params.items[0].price"; 12].join(" + ");
+        for (rules, expected) in [
+            ("deny if 1 > 2", "never reads"),
+            ("import input.actions\ndeny if actions[_].tool", "p.rego:3"),
+            (
+                "import data.limits as most_of\ndeny if input.spans > most_of.refunds",
+                "`data.limits.refunds`",
+            ),
+            ("deny contains 1 if test_mode\ntest_mode if input.spanz", "`input.spanz`"),
+            ("deny contains 1 if input.spans\ndeny_many contains 2 if count(deny) > 3", "1"),
+            ("limit.a := 1\nlimit.b := limit.a + 1\ndeny contains 1 if input.spans > limit.b", "1"),
+            (&format!("deny contains 1 if {long} > 1"), "1"),
+        ] {
+            let found = verdict(rules);
+            assert!(
+                found == expected || (expected.len() > 1 && found.contains(expected)),
+                "{rules}: {found}"
+            );
+        }
     }
 
     #[test]

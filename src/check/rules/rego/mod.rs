@@ -8,6 +8,7 @@ mod evaluator;
 mod probe;
 mod reading;
 mod shapes;
+mod sites;
 mod syntax;
 mod worker;
 

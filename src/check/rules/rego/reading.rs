@@ -20,8 +20,18 @@ const OPTIONAL: [&str; 5] = ["prompt", "reply", "llm_model", "input_tokens", "ou
 /// The members of an action under which the agent's own names stand.
 pub(super) const RECORDED: [&str; 2] = ["params", "response"];
 /// The functions that take an action's `response` as a text.
-const OF_TEXT: [&str; 9] =
-    ["contains", "startswith", "endswith", "indexof", "lower", "upper", "split", "regex", "json"];
+const OF_TEXT: [&str; 10] = [
+    "is_string",
+    "contains",
+    "startswith",
+    "endswith",
+    "indexof",
+    "lower",
+    "upper",
+    "split",
+    "regex",
+    "json",
+];
 
 /// What the syntax of a policy says.
 #[derive(Default, Serialize, Deserialize)]
@@ -39,31 +49,63 @@ pub(super) struct Reading {
     /// It also uses the input as a whole, and so may read any.
     reads_all: bool,
     /// Each name that follows a dot, and each text in quotes.
-    mentioned: BTreeSet<String>,
+    pub mentioned: BTreeSet<String>,
     /// The paths under `data` that it reads, each after its file.
     data: BTreeSet<(String, String)>,
+    /// Its functions that take a parameter as a text, and those that are given a `response`.
+    taking_text: BTreeSet<String>,
+    given_results: BTreeSet<String>,
     mistakes: Vec<String>,
 }
 
 /// One with a longer name must have a condition, since a constant such as `deny_list` denies nothing.
 fn is_named_to_deny(rule: &Rule) -> bool {
     let has_prefix = ["deny_", "violation_"].iter().any(|start| rule.name().starts_with(start));
-    !rule.is_a_function()
+    rule.parameters().next().is_none()
         && (["deny", "violation", "violations"].contains(&rule.name())
             || (has_prefix && rule.has_a_condition()))
 }
 
-/// The names of a module's rules that deny. One that another of them uses only helps that.
+/// The names of a module's rules that deny. A list in which they look something up, such as
+/// `deny_tools`, only helps them, and so do `violations` that they use.
 fn denying_in(module: &Module) -> BTreeSet<&str> {
-    let mut names = BTreeSet::from_iter(module.rules().filter(is_named_to_deny).map(Rule::name));
-    for rule in module.rules().filter(is_named_to_deny) {
-        rule.walk(&mut |node, _| {
-            node.variable()
-                .filter(|name| *name != rule.name())
-                .inspect(|name| _ = names.remove(name));
+    let rules = Vec::from_iter(module.rules().into_iter().filter(is_named_to_deny));
+    let mut names = BTreeSet::from_iter(rules.iter().map(|rule| rule.name()));
+    for rule in rules {
+        rule.walk(&mut |node, above| {
+            let is_looked_in = above.is("Membership") && above.get("collection").is_same(node);
+            let helps = |name: &&str| *name == "violations" || (is_looked_in && name.contains('_'));
+            if let Some(name) = node.variable().filter(helps).filter(|name| *name != rule.name()) {
+                names.remove(name);
+            }
         });
     }
     names
+}
+
+/// The texts that a rule compares an action's `type` with.
+pub(super) fn tools_in(rule: Rule) -> BTreeSet<String> {
+    // The variables that hold arguments or results, whose `type` is no tool's name.
+    let (mut holding_recorded, mut tools) = (BTreeSet::new(), BTreeSet::new());
+    rule.walk(&mut |node, _| {
+        for (variable, value) in [("lhs", "rhs"), ("value", "collection")] {
+            let is_recorded = node.get(value).path().iter().any(|it| RECORDED.contains(it));
+            holding_recorded.extend(node.get(variable).variable().filter(|_| is_recorded));
+        }
+        let is_a_tools_name = |operand: Node| {
+            let path = operand.path();
+            let is_recorded = |name| RECORDED.contains(name) || holding_recorded.contains(name);
+            path.len() > 1 && path.ends_with(&["type"]) && !path.iter().any(is_recorded)
+        };
+        for (own, other) in [("lhs", "rhs"), ("rhs", "lhs"), ("value", "collection")] {
+            let is_equality = node.operator() == "Eq" || node.is("Membership");
+            if is_equality && is_a_tools_name(node.get(own)) {
+                let listed = node.get(other).get("items").items().chain([node.get(other)]);
+                tools.extend(listed.filter_map(Node::text).map(str::to_owned));
+            }
+        }
+    });
+    tools
 }
 
 impl Reading {
@@ -73,9 +115,9 @@ impl Reading {
             let (file, package) = (&module.file, module.package());
             let denying = denying_in(module).into_iter();
             reading.denying.extend(denying.map(|rule| format!("data.{package}.{rule}")));
-            defined.extend(module.rules().map(|rule| format!("{package}.{}", rule.name())));
-            module.imports().for_each(|import| reading.read_path(file, &import.path()));
-            module.rules().for_each(|rule| reading.read_rule(file, rule));
+            defined.extend(module.rules().iter().map(|rule| format!("{package}.{}", rule.name())));
+            module.imports().for_each(|(_, path)| reading.read_path(file, &path));
+            module.rules().into_iter().for_each(|rule| reading.read_rule(module, rule));
         }
         for (file, path) in std::mem::take(&mut reading.data) {
             let is_within = |outer: &str, inner: &str| {
@@ -92,47 +134,42 @@ impl Reading {
         reading
     }
 
-    fn read_rule(&mut self, file: &str, rule: Rule) {
-        // The variables that hold arguments or results, whose `type` is no tool's name.
-        let mut holding_recorded = BTreeSet::new();
+    fn read_rule(&mut self, module: &Module, rule: Rule) {
+        self.tools.extend(tools_in(rule));
+        let parameters = BTreeSet::from_iter(rule.parameters().filter_map(Node::variable));
+        let mut results = BTreeSet::new();
         rule.walk(&mut |node, above| {
             self.mentioned.extend(node.member().or(node.text()).map(str::to_owned));
             let is_whole = !(above.is_a_reference() && above.get("refr").is_same(node));
             if is_whole && (node.is_a_reference() || node.variable().is_some()) {
-                self.read_path(file, &whole_path(node, above));
-            }
-            if node.is("Call") {
-                self.read_call(file, node);
-            }
-            for (variable, value) in [("lhs", "rhs"), ("value", "collection")] {
-                let is_recorded = node.get(value).path().iter().any(|it| RECORDED.contains(it));
-                holding_recorded.extend(node.get(variable).variable().filter(|_| is_recorded));
-            }
-            let is_a_tools_name = |operand: Node| {
-                let path = operand.path();
-                let is_recorded = |name| RECORDED.contains(name) || holding_recorded.contains(name);
-                path.len() > 1 && path.ends_with(&["type"]) && !path.iter().any(is_recorded)
-            };
-            for (own, other) in [("lhs", "rhs"), ("rhs", "lhs"), ("value", "collection")] {
-                let is_equality = node.operator() == "Eq" || node.is("Membership");
-                if is_equality && is_a_tools_name(node.get(own)) {
-                    let listed = node.get(other).get("items").items().chain([node.get(other)]);
-                    self.tools.extend(listed.filter_map(Node::text).map(str::to_owned));
+                let mut path = whole_path(node, above);
+                if let Some((_, imported)) = module.imports().find(|(name, _)| *name == path[0]) {
+                    path.splice(..1, imported);
                 }
+                self.read_path(&module.file, &path);
+            }
+            let is_a_result = |it: Node| it.member() == Some("response");
+            results.extend(node.get("lhs").variable().filter(|_| is_a_result(node.get("rhs"))));
+            let name = node.get("fcn").path();
+            if let ["http", "send"] | ["net", "lookup_ip_addr"] = name[..] {
+                let (file, name) = (&module.file, name.join("."));
+                self.mistakes.push(format!("{file} calls `{name}`, and a policy has no network"));
+            }
+            self.walks |= name == ["walk"];
+            for argument in node.get("params").items() {
+                let is_among =
+                    |names: &BTreeSet<_>| argument.variable().is_some_and(|it| names.contains(it));
+                let takes_text = OF_TEXT.contains(&name[0]);
+                self.takes_results_as_text |=
+                    takes_text && (is_a_result(argument) || is_among(&results));
+                self.taking_text
+                    .extend((takes_text && is_among(&parameters)).then(|| rule.name().to_owned()));
+                self.given_results.extend(
+                    name.last().filter(|_| is_a_result(argument)).map(|it| (*it).to_owned()),
+                );
             }
         });
-    }
-
-    fn read_call(&mut self, file: &str, call: Node) {
-        let name = call.get("fcn").path();
-        if let ["http", "send"] | ["net", "lookup_ip_addr"] = name[..] {
-            let name = name.join(".");
-            self.mistakes.push(format!("{file} calls `{name}`, and a policy has no network"));
-        }
-        self.walks |= name == ["walk"];
-        self.takes_results_as_text |= OF_TEXT.contains(&name[0])
-            && !name.ends_with(&["match_schema"])
-            && call.get("params").items().any(|it| it.member() == Some("response"));
+        self.takes_results_as_text |= !self.taking_text.is_disjoint(&self.given_results);
     }
 
     fn read_path(&mut self, file: &str, path: &[&str]) {

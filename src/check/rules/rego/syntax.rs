@@ -2,6 +2,7 @@
 //!
 //! Each node is an object with one member, whose name is its kind, as in `{"Var": {"value": "input"}}`.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -41,16 +42,31 @@ impl Module {
         Node(&self.tree["package"]["refr"]).path().join(".")
     }
 
-    /// What each `import` names.
-    pub fn imports(&self) -> impl Iterator<Item = Node<'_>> {
-        Node(&self.tree["imports"]).items().map(|import| import.part("refr"))
+    /// The path that each `import` names, after the name that it gives to that.
+    pub fn imports(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
+        Node(&self.tree["imports"]).items().filter_map(|import| {
+            let path = import.part("refr").path();
+            let alias = Some(&self.text[range_of(&import.0["as"])]).filter(|it| !it.is_empty());
+            Some((alias.or(path.last().copied())?, path))
+        })
     }
 
-    /// Its rules, but for its own tests, which read an input of their own.
-    pub fn rules(&self) -> impl Iterator<Item = Rule<'_>> {
-        let rules = Node(&self.tree["rules"]).items().map(Rule);
-        rules.filter(|rule| !rule.name().starts_with("test_"))
+    /// Its rules, but for its own tests, which read an input of their own. A rule such as
+    /// `test_mode` that another one uses is no test.
+    pub fn rules(&self) -> Vec<Rule<'_>> {
+        let all = Vec::from_iter(Node(&self.tree["rules"]).items().map(Rule));
+        let is_named_a_test = |rule: &&Rule| rule.name().starts_with("test_");
+        let mut used = BTreeSet::new();
+        for rule in all.iter().filter(|rule| !is_named_a_test(rule)) {
+            rule.walk(&mut |node, _| used.extend(node.variable()));
+        }
+        all.iter().filter(|it| !is_named_a_test(it) || used.contains(it.name())).copied().collect()
     }
+}
+
+fn range_of(span: &Value) -> Range<usize> {
+    let [start, end] = ["start", "end"].map(|it| span[it].as_u64().unwrap_or_default() as usize);
+    start..end
 }
 
 /// One definition of a rule or a function.
@@ -69,8 +85,14 @@ impl<'t> Rule<'t> {
         self.head().part("refr").path().first().copied().unwrap_or_default()
     }
 
-    pub fn is_a_function(self) -> bool {
-        self.head().part("args").items().next().is_some()
+    /// Whether it defines a part of a value, as `limits.refund := 5` does.
+    pub fn is_a_part(self) -> bool {
+        self.head().part("refr").is_a_reference()
+    }
+
+    /// Those of a function.
+    pub fn parameters(self) -> impl Iterator<Item = Node<'t>> {
+        self.head().part("args").items()
     }
 
     pub fn has_a_condition(self) -> bool {
@@ -147,8 +169,7 @@ impl<'t> Node<'t> {
 
     /// Its bytes in the module's text.
     pub fn place(self) -> Range<usize> {
-        let [start, end] = ["start", "end"].map(|it| self.get("span").0[it].as_u64());
-        start.unwrap_or_default() as usize..end.unwrap_or_default() as usize
+        range_of(self.get("span").0)
     }
 
     pub fn line(self) -> u64 {
