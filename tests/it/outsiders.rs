@@ -190,6 +190,27 @@ fn a_period_is_complete_only_if_a_witness_dates_where_its_proof_begins() {
 
 #[test]
 #[ignore = "needs RUNPROOF_TEST_PYTHON, RUNPROOF_TEST_NODE_MODULES, Chromium and OpenSSL"]
+fn a_bundle_from_before_its_period_ended_is_not_made_complete_by_a_later_date() {
+    let outsiders = Outsiders::start("p256");
+    let sandbox = witnessed(&outsiders);
+    sandbox.ok(&["export", "--out", "early.zip"]);
+    // A cosignature's time is in whole seconds, and not after this.
+    let until = now() + 1;
+    sandbox.forge("early.zip", "redated.zip", |files| {
+        change_contents(files, |contents| {
+            contents["created"] = rfc3339(until).into();
+            contents["population"]["until"] = rfc3339(until).into();
+        });
+    });
+    for verifier in Verifier::ALL {
+        let said = verifier.judge(&sandbox, &[trusting("redated.zip"), vec!["redated.zip"]]);
+        let complete = said.iter().map(|it| it.json["population"]["complete"].clone());
+        assert_eq!(Value::from_iter(complete), json!([false, true]), "{verifier:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs RUNPROOF_TEST_PYTHON, RUNPROOF_TEST_NODE_MODULES, Chromium and OpenSSL"]
 fn a_timestamp_holds_for_each_kind_of_authority_and_for_openssl() {
     let stranger = Outsiders::start("p256").certificate();
     for kind in ["rsa", "p256", "p384", "self-signed"] {

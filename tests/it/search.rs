@@ -138,7 +138,8 @@ fn pasted_text_is_never_a_syntax_error() {
 #[test]
 fn a_prefix_may_end_a_phrase_of_any_length() {
     let phrase = Vec::from_iter((0..200).map(|number| format!("word{number}"))).join("-");
-    let sandbox = Sandbox::with(&[root(1, "long").with(json!({"note": format!("{phrase}x")}))]);
+    let sandbox =
+        Sandbox::with(&[root(1, "long").with(json!({"note": phrase.replace('-', " ") + "x"}))]);
     assert_eq!(sandbox.find(&format!("{phrase}*")), ["long"]);
 }
 

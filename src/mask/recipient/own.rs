@@ -154,7 +154,7 @@ impl Own {
             [Kind::Email, Kind::Phone, Kind::Name].into_iter().flat_map(under_label).any(|it| it);
         let has_another_name = self.has_a_name && under_label(Kind::Name).eq([false]);
         let is_shown = if has_an_id_of_its_own(id, members) {
-            is_a_profile && is_known
+            (is_a_profile && is_known) || under_label(Kind::Name).eq([true])
         } else {
             is_a_profile || is_known
         };
@@ -250,9 +250,9 @@ pub(super) fn claims_what_follows(before: &str) -> bool {
 
 /// Whether a word of a member's name says only what kind of detail the value is.
 fn is_plain_label(word: &str) -> bool {
-    const PLAIN: [&str; 14] = [
-        "user", "customer", "email", "first", "last", "full", "home", "billing", "number", "date",
-        "of", "birth", "e", "mail",
+    const PLAIN: [&str; 15] = [
+        "work", "user", "customer", "email", "first", "last", "full", "home", "billing", "number",
+        "date", "of", "birth", "e", "mail",
     ];
     PLAIN.contains(&word)
         || PARTS.contains(&singular(word).as_str())

@@ -145,6 +145,12 @@ mod tests {
             ("sum := a.response.amount; data.limits.refund < sum", "use `to_number`"),
             ("a.params.fee < 5", "is null"),
             ("a.params.amount_cents > \"50\"", "ordered against a text"),
+            ("a.params.amount_cents == \"6450\"", "never equals"),
+            ("a.result == \"success\"", "is never `success`, but one of ok"),
+            ("input.actions < 30", "use `count`"),
+            ("a.params.amount_cents.value > 5", "something that has none"),
+            ("a.type == \"pay\"; a.params.discount > 5", "0"),
+            ("a.result != \"ok\"", "0"),
             ("a.params.fee > 5", "0"),
             ("a.response.error", "0"),
             ("a.params.item == 1", "0"),
@@ -179,6 +185,10 @@ mod tests {
         let long = ["input.actions[2].params.items[0].price"; 12].join(" + ");
         for (rules, expected) in [
             ("deny if 1 > 2", "never reads"),
+            (
+                "paid if input.params.currency\ndeny contains 1 if { some a in input.actions; paid with input as a }",
+                "1",
+            ),
             ("import input.actions\ndeny if actions[_].tool", "p.rego:3"),
             (
                 "import data.limits as most_of\ndeny if input.spans > most_of.refunds",

@@ -101,6 +101,8 @@ pub(super) fn compile(files: &Names, beside: &Path) -> Result<Compiled> {
 fn denials(value: &Value) -> Vec<Value> {
     match value {
         Value::Null | Value::Bool(false) => Vec::new(),
+        // A count of other denials, as in `violations := count(deny)`.
+        Value::Number(count) if count.as_u64() == Some(0) => Vec::new(),
         Value::Bool(true) => vec!["The policy denies it.".into()],
         Value::Array(set) => set.clone(),
         // `deny[message] if …` makes an object, with the messages as its keys.

@@ -11,7 +11,7 @@ use anyhow::Result;
 use regorus::{Engine, Value};
 
 use super::reading::Reading;
-use super::shapes;
+use super::shapes::Part;
 use super::sites::{MEMBER, OPERAND, Site, with_calls};
 use super::syntax::Module;
 use crate::model::Amount;
@@ -19,6 +19,8 @@ use crate::text::{json, nearest, singular, words};
 
 /// In a shorter name, one other letter makes another word.
 const MISSPELT_BYTES: usize = 5;
+/// An argument with such a name is not one that a limit can do without.
+const MONEY: [&str; 4] = ["amount", "total", "price", "sum"];
 /// With one of these after it, a name still means the same thing.
 const UNITS: [&str; 3] = ["cents", "minor", "value"];
 
@@ -61,7 +63,7 @@ impl Probe {
                 let cause = match name {
                     OPERAND => misordered(site, value).map(str::to_owned),
                     _ if *given == Value::Undefined => watch.missed(site, value),
-                    _ => None,
+                    _ => never_equal(site, value, given),
                 };
                 watch.doubts.extend(cause.map(|cause| (number, cause)));
                 Ok(given.clone())
@@ -99,6 +101,9 @@ impl Probe {
 fn misordered(site: &Site, value: &Value) -> Option<&'static str> {
     match value {
         Value::Null if site.is_lesser => Some("is null, which is less than any number"),
+        Value::Array(_) | Value::Object(_) | Value::Set(_) if site.meets_a_number => {
+            Some("has several values, and is no number; use `count`")
+        }
         Value::Number(_) if site.meets_a_text => Some("is a number, and is ordered against a text"),
         Value::String(text) if site.meets_a_number || Amount::parse(text).is_some() => {
             Some("is a text, which Rego does not order as a number; use `to_number`")
@@ -107,13 +112,29 @@ fn misordered(site: &Site, value: &Value) -> Option<&'static str> {
     }
 }
 
+fn names_in(object: &Value) -> Vec<&str> {
+    let names = object.as_object().into_iter().flat_map(|members| members.keys());
+    names.filter_map(|name| Some(&**name.as_string().ok()?)).collect()
+}
+
+/// Why a member of an object can never equal the text that it is compared with, if so.
+fn never_equal(site: &Site, object: &Value, member: &Value) -> Option<String> {
+    let text = site.compared_with.as_deref()?;
+    if matches!(member, Value::Number(_)) && Amount::parse(text).is_some() {
+        return Some("is a number, and never equals one in quotes".to_owned());
+    }
+    let choices = Part::with(&names_in(object))?.choices(&site.member);
+    (!choices.is_empty() && !choices.contains(&text))
+        .then(|| format!("is never `{text}`, but one of {}", choices.join(", ")))
+}
+
 impl Watch {
     /// Why the lack of a member is likely the policy's mistake, if it is. An optional argument may
     /// well be missing, and each tool's result has a shape of its own.
     fn missed(&self, site: &Site, value: &Value) -> Option<String> {
         let name = site.member.as_str();
-        let members = match value {
-            Value::Object(members) => members,
+        match value {
+            Value::Object(_) => {}
             Value::Array(_) if site.owner.as_ref().is_some_and(|it| it != "response") => {
                 return Some(format!("reads a list; write `[_].{name}`"));
             }
@@ -122,14 +143,17 @@ impl Watch {
                     "reads a member of JSON that is in a text; use `json.unmarshal`".to_owned(),
                 );
             }
-            Value::String(_) | Value::Number(_) | Value::Bool(_) if site.is_within_ours => {
+            Value::String(_) | Value::Number(_) | Value::Bool(_)
+                if site.is_within_ours
+                    || (site.is_measured && matches!(value, Value::Number(_))) =>
+            {
                 return Some("reads a member of something that has none".to_owned());
             }
             _ => return None,
-        };
-        let present = Vec::from_iter(members.keys().filter_map(|it| Some(&**it.as_string().ok()?)));
-        if let Some(known) = shapes::of_part_with(&present) {
-            let near = meant_by(name, known)?;
+        }
+        let present = names_in(value);
+        if let Some(part) = Part::with(&present) {
+            let near = meant_by(name, &part.members)?;
             return Some(format!("is in no run; did you mean `{near}`?"));
         }
         let is_needed = site.is_measured
@@ -152,8 +176,10 @@ impl Watch {
             // The policy takes either spelling.
             Some(other) if self.mentioned.contains(other) => None,
             Some(other) => Some(format!("is missing; did you mean `{other}`?")),
-            None => is_needed
-                .then(|| "is missing from the arguments of a tool that it is about".to_owned()),
+            None => (is_needed
+                && site.tools.len() == 1
+                && own.iter().any(|it| MONEY.contains(&it.as_str())))
+            .then(|| "is missing from the arguments of a tool that it is about".to_owned()),
         }
     }
 }

@@ -20,7 +20,7 @@ const OPTIONAL: [&str; 5] = ["prompt", "reply", "llm_model", "input_tokens", "ou
 /// The members of an action under which the agent's own names stand.
 pub(super) const RECORDED: [&str; 2] = ["params", "response"];
 /// The functions that take an action's `response` as a text.
-const OF_TEXT: [&str; 10] = [
+const OF_TEXT: [&str; 12] = [
     "is_string",
     "contains",
     "startswith",
@@ -29,8 +29,10 @@ const OF_TEXT: [&str; 10] = [
     "lower",
     "upper",
     "split",
+    "replace",
+    "trim_space",
     "regex",
-    "json",
+    "unmarshal",
 ];
 
 /// What the syntax of a policy says.
@@ -48,6 +50,8 @@ pub(super) struct Reading {
     members: BTreeSet<String>,
     /// It also uses the input as a whole, and so may read any.
     reads_all: bool,
+    /// It evaluates a rule `with input as` something else, which has other members.
+    replaces_input: bool,
     /// Each name that follows a dot, and each text in quotes.
     pub mentioned: BTreeSet<String>,
     /// The paths under `data` that it reads, each after its file.
@@ -110,7 +114,9 @@ pub(super) fn tools_in(rule: Rule) -> BTreeSet<String> {
 
 impl Reading {
     pub fn of(modules: &[Module], data: &[Value]) -> Self {
-        let (mut reading, mut defined) = (Self::default(), Vec::new());
+        let mut rules = modules.iter().flat_map(Module::rules);
+        let replaces_input = rules.any(Rule::replaces_input);
+        let (mut reading, mut defined) = (Self { replaces_input, ..Self::default() }, Vec::new());
         for module in modules {
             let (file, package) = (&module.file, module.package());
             let denying = denying_in(module).into_iter();
@@ -159,7 +165,7 @@ impl Reading {
             for argument in node.get("params").items() {
                 let is_among =
                     |names: &BTreeSet<_>| argument.variable().is_some_and(|it| names.contains(it));
-                let takes_text = OF_TEXT.contains(&name[0]);
+                let takes_text = name.iter().any(|part| OF_TEXT.contains(part));
                 self.takes_results_as_text |=
                     takes_text && (is_a_result(argument) || is_among(&results));
                 self.taking_text
@@ -179,7 +185,7 @@ impl Reading {
                 self.members.insert((*member).to_owned());
                 self.mentioned.insert((*member).to_owned());
                 let known = shapes::members_of_a_run();
-                if !known.contains(member) {
+                if !known.contains(member) && !self.replaces_input {
                     let near = nearest(member, known).unwrap_or_default();
                     self.mistakes.push(format!(
                         "{file} reads `input.{member}`, which no run has; did you mean `{near}`? The input is what `show --json` prints"

@@ -21,6 +21,8 @@ pub(super) struct Site {
     pub member: String,
     /// The member that it is taken from, if that is written out.
     pub owner: Option<String>,
+    /// The text that it is to equal, or to differ from.
+    pub compared_with: Option<String>,
     /// The tools whose calls its rule is about.
     pub tools: BTreeSet<String>,
     /// The member is compared by size, or is reckoned with.
@@ -36,6 +38,11 @@ pub(super) struct Site {
 
 fn is_an_ordering(node: Node) -> bool {
     node.is("BoolExpr") && ["Lt", "Le", "Gt", "Ge"].contains(&node.operator())
+}
+
+fn compared_with(comparison: Node<'_>) -> Option<&str> {
+    let is_equality = comparison.is("BoolExpr") && !is_an_ordering(comparison);
+    comparison.get("lhs").text().or(comparison.get("rhs").text()).filter(|_| is_equality)
 }
 
 /// A rule that goes through the actions itself is about the tools that it names. Any other is
@@ -84,6 +91,7 @@ pub(super) fn with_calls(module: &Module, reading: &Reading, sites: &mut Vec<Sit
             let site = Site {
                 member: member.to_owned(),
                 owner: node.get("refr").member().map(str::to_owned),
+                compared_with: compared_with(above).map(str::to_owned),
                 tools: tools.clone(),
                 is_measured: is_an_ordering(above) || above.is("ArithExpr"),
                 is_within_ours: path.len() > 2 && !path.iter().any(|it| RECORDED.contains(it)),

@@ -90,6 +90,13 @@ impl<'t> Rule<'t> {
         self.head().part("refr").is_a_reference()
     }
 
+    pub fn replaces_input(self) -> bool {
+        let bodies = self.0.inner().part("bodies").items();
+        let statements = bodies.flat_map(|body| body.part("query").part("stmts").items());
+        let mut modifiers = statements.flat_map(|it| it.part("with_mods").items());
+        modifiers.any(|it| it.part("refr").path()[0] == "input")
+    }
+
     /// Those of a function.
     pub fn parameters(self) -> impl Iterator<Item = Node<'t>> {
         self.head().part("args").items()
