@@ -250,6 +250,12 @@ mod tests {
                 false,
             ),
             ("My name is Anna Berg.", "get_user", hers(), false),
+            (
+                "My name is Anna Jahn.",
+                "run_sql",
+                json!({"user_id": "u-17", "first_name": "Ines", "last_name": "Jahn", "email": "ij@example.org"}),
+                false,
+            ),
         ] {
             let text = shown(said, tool, result);
             let found = ["Ines Jahn", "ij@example.org"].map(|detail| text.contains(detail));

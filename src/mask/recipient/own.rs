@@ -143,22 +143,34 @@ impl Own {
         let called = self.telling_words(under);
         let is_a_profile =
             !called.is_empty() && called.iter().all(|it| PROFILES.contains(&it.as_str()));
-        let under_label = |kind: Kind| {
-            let labelled = members.iter().filter(move |(name, _)| {
-                let last = words(name).pop().unwrap_or_default();
-                last.ends_with(kind.name()) && words(name).iter().all(|word| is_plain_label(word))
-            });
-            labelled.filter_map(move |(_, value)| Some(self.has(kind, value.as_str()?)))
+        let (name, is_reached_so) = (self.is_named_in(members), self.is_reached_in(members));
+        let is_shown = match (name, has_an_id_of_its_own(id, members)) {
+            (Some(true), _) => true,
+            (Some(false), _) if self.has_a_name => false,
+            (_, true) => is_a_profile && is_reached_so,
+            (_, false) => is_a_profile || is_reached_so,
         };
-        let is_known =
-            [Kind::Email, Kind::Phone, Kind::Name].into_iter().flat_map(under_label).any(|it| it);
-        let has_another_name = self.has_a_name && under_label(Kind::Name).eq([false]);
-        let is_shown = if has_an_id_of_its_own(id, members) {
-            (is_a_profile && is_known) || under_label(Kind::Name).eq([true])
-        } else {
-            is_a_profile || is_known
+        is_shown && !self.names_another_party(id, members)
+    }
+
+    /// Whether all of the name in a record is hers, if it has one. Her daughter's is so in part.
+    fn is_named_in(&self, members: &Map<String, Json>) -> Option<bool> {
+        let is_a_name = |label: &str| {
+            label.eq_ignore_ascii_case("name")
+                || Labels::of(label).kinds().any(|it| it == Kind::Name)
         };
-        is_shown && !has_another_name && !self.names_another_party(id, members)
+        let parts = plain_texts(members).filter(|(label, _)| is_a_name(label));
+        parts.map(|(_, part)| self.has(Kind::Name, part)).reduce(|all, this| all && this)
+    }
+
+    /// Whether a record has an e-mail address or a telephone number that is known to be hers.
+    fn is_reached_in(&self, members: &Map<String, Json>) -> bool {
+        plain_texts(members).any(|(label, value)| {
+            let last = words(label).pop().unwrap_or_default();
+            [Kind::Email, Kind::Phone]
+                .iter()
+                .any(|&kind| last == kind.name() && self.has(kind, value))
+        })
     }
 
     /// A list or an object within a record, such as her saved passengers, says nothing of the
@@ -216,6 +228,15 @@ impl Own {
             }
         }
     }
+}
+
+/// The texts of a record whose labels do not say whose they are.
+fn plain_texts(members: &Map<String, Json>) -> impl Iterator<Item = (&str, &str)> {
+    let plain =
+        members.iter().filter(|(label, _)| words(label).iter().all(|it| is_plain_label(it)));
+    plain
+        .filter_map(|(label, value)| Some((label.as_str(), value.as_str()?)))
+        .filter(|(_, it)| !it.is_empty())
 }
 
 /// Whether a record with her id under `id` has another for itself, as an order or a contact has.
