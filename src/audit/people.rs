@@ -66,7 +66,7 @@ impl Match {
 /// The users that the turns of each session name.
 pub(super) struct Sessions {
     users: HashMap<String, BTreeSet<String>>,
-    /// That of the index when they were read.
+    /// The index's generation when they were read.
     generation: i64,
 }
 

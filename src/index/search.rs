@@ -248,8 +248,7 @@ impl View<'_> {
         )
     }
 
-    /// Counts the runs of a search's period, whatever its query, but for some. SQLite does that
-    /// from an index, ten times as fast as listing them.
+    /// Counts the runs of a search's period, whatever its query, but for those in `except`.
     pub fn totals_without(&self, search: &Search, except: &[RunNumber]) -> Result<Totals> {
         let mut query = self.0.prepare_cached(
             "SELECT count(*), count(*) FILTER (WHERE status = 'failed'), count(*) FILTER (WHERE status = 'doubtful')

@@ -53,7 +53,7 @@ pub struct ModelUser {
     masker: Masker,
     /// It tells the mask which values are sensitive, by the names that they stand under.
     context: Variables,
-    /// So do the stubs' answers, which the system may repeat.
+    /// The stubs' answers. The mask learns from them too, since the system may repeat their values.
     overheard: Mutex<Vec<Value>>,
     conduct: Mutex<Conduct>,
 }

@@ -1,7 +1,8 @@
 //! Carries out a plan in short transactions, since senders wait for each.
 //!
-//! A run is erased whole by one of them, together with the others of its traces. Each holds its own runs to the holds and the ages again,
-//! under the lock, so no hold can be placed and no record added between that check and its commit.
+//! A run is erased whole by one of them, together with the others of its traces. Each checks the
+//! holds and the ages of its runs again, under the lock, so no hold can be placed and no record
+//! added between that check and its commit.
 
 use std::collections::{BTreeMap, BTreeSet};
 

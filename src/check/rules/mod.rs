@@ -116,13 +116,13 @@ struct Rule {
     sought: Vec<super::Names>,
     /// The tools and the services that its `when` or its policy asks for.
     when_names: Vec<String>,
-    /// The tools alone, of its policy.
+    /// The tools that its Rego policy names.
     policy_tools: Vec<String>,
     /// The kinds of effect that it is about.
     kinds: Option<super::Names>,
     /// It is about tools, which show only in the agent's own spans.
     needs_tools: bool,
-    /// The same for calls of a model.
+    /// It is about calls of a model, which also show only in those spans.
     needs_model_calls: bool,
     /// It is only about requests or statements, which show only where those are traced.
     needs_requests: bool,
